@@ -1,0 +1,1 @@
+"""The five services. Import them as `stavos.services`."""

@@ -1,0 +1,1 @@
+"""Turns masks and signals into rhythm, pump function and a verdict."""

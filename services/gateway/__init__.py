@@ -1,0 +1,1 @@
+"""Takes requests, keeps jobs, and calls the other services in turn."""

@@ -1,0 +1,1 @@
+"""Writes results as the files that users get."""

@@ -1,0 +1,76 @@
+"""What the pictures share: colours, text, scales, and GIFs at true speed."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from io import BytesIO
+
+import numpy as np
+from PIL import Image, ImageFont
+
+from stavos.arrays import Array, Floats
+
+#: From Okabe and Ito's palette, which the colour-blind can tell apart.
+BLUE, SKY, ORANGE, VERMILION = (0, 114, 178), (86, 180, 233), (230, 159, 0), (213, 94, 0)
+GREEN, PURPLE, YELLOW = (0, 158, 115), (204, 121, 167), (240, 228, 66)
+WHITE, INK, GRID = (255, 255, 255), (35, 40, 48), (222, 226, 232)
+
+
+@cache
+def font(size_px: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Pillow's own, so that no system font is needed. It has ASCII alone."""
+    return ImageFont.load_default(size_px)
+
+
+def round_step(most: float) -> float:
+    """The largest of 1, 2, 5, 10, 20 ... that is at most this."""
+    power = 10.0 ** math.floor(math.log10(most))
+    return max(step * power for step in (1, 2, 5) if step * power <= most * (1 + 1e-9))
+
+
+def ticks(low: float, high: float, about: int = 4) -> list[float]:
+    step = round_step(max(high - low, 1e-9) / about * 1.5)
+    return [index * step for index in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+
+def padded_range(values: Floats, share: float = 0.08) -> tuple[float, float]:
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    margin = share * (high - low or abs(high) or 1)
+    return low - margin, high + margin
+
+
+def length_unit(um_per_px: float | None) -> tuple[float, str]:
+    return (um_per_px, "um") if um_per_px else (1.0, "px")
+
+
+def palette_of(pictures: Sequence[Array], exact: Sequence[tuple[int, int, int]]) -> Image.Image:
+    """One palette for a whole animation, which starts with the `exact` colours."""
+    some = Image.fromarray(np.concatenate(pictures))
+    found = some.quantize(255 - len(exact), Image.Quantize.FASTOCTREE).getpalette() or []
+    palette = Image.new("P", (1, 1))
+    palette.putpalette([*np.ravel(exact).tolist(), *found][: 3 * 256])
+    return palette
+
+
+def indexed(picture: Array | Image.Image, palette: Image.Image) -> Image.Image:
+    image = Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
+    return image.quantize(palette=palette, dither=Image.Dither.NONE)
+
+
+def gif(frames: Sequence[Image.Image], times_s: Floats) -> bytes:
+    """GIF counts in hundredths of a second, so times are rounded, not delays: no error builds up."""
+    last_s = times_s[-1] + (np.median(np.diff(times_s)) if len(times_s) > 1 else 1)
+    hundredths = np.round(100 * (np.append(times_s, last_s) - times_s[0]))
+    # Browsers slow a delay below 20 ms to 100 ms.
+    delays_ms = np.clip(10 * np.diff(hundredths), 20, 600_000).astype(int).tolist()
+    content = BytesIO()
+    frames[0].save(
+        content,
+        "GIF",
+        save_all=True,
+        append_images=frames[1:],
+        duration=delays_ms if len(frames) > 1 else delays_ms[0],
+        loop=0,
+        optimize=False,
+    )
+    return content.getvalue()

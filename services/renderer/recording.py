@@ -1,0 +1,117 @@
+"""Every file of one recording's result."""
+
+import base64
+from collections.abc import Mapping
+
+import numpy as np
+from markupsafe import Markup
+
+from stavos.clip import Clip, Measurements, Preview, Tracking
+from stavos.services.renderer import pages
+from stavos.services.renderer.charts import Chart
+from stavos.services.renderer.drawing import (
+    BLUE,
+    INK,
+    ORANGE,
+    PURPLE,
+    VERMILION,
+    gif,
+    padded_range,
+)
+from stavos.services.renderer.heart3d import heart3d_frames
+from stavos.services.renderer.overlay import overlay_frames
+from stavos.services.renderer.tables import masks_file, recording_tables, summary_file
+from stavos.services.renderer.trace import Trace, runs, trace_frames, ventricle_trace
+from stavos.settings import File, Settings
+
+_EVENT_COLOURS = {"pause": VERMILION, "arrest": VERMILION, "av_block": PURPLE, "premature": ORANGE}
+
+
+def render_recording(
+    clip: Clip,
+    tracking: Tracking | None,
+    preview: Preview,
+    found: Measurements,
+    settings: Settings,
+    hashes: Mapping[str, str],
+) -> list[File]:
+    """summary.json is last. A GIF of what was not measured is left out."""
+    shown_s, trace = clip.times_s[preview.indexes], ventricle_trace(clip, found)
+    animations = {"overlay": overlay_frames(clip, preview, tracking, found.shapes)}
+    if settings.media and trace:
+        animations["trace"] = trace_frames(clip, found, trace, shown_s)
+    if settings.media and found.summary.ef_percent is not None:
+        animations["heart3d"] = heart3d_frames(clip, found.shapes, preview.indexes)
+    files = [*recording_tables(clip, found), masks_file(clip, tracking, found.summary.fps)]
+    if settings.media:
+        files += [File(f"{name}.gif", gif(frames, shown_s)) for name, frames in animations.items()]
+
+    # The page loops a whole number of beats, which keeps it small and the loop seamless.
+    period_s = float(np.median([beat.interval_s for beat in found.beats])) if found.beats else 1.0
+    beats = max(1, min(2, (shown_s[-1] - shown_s[0]) // period_s))
+    count = max(1, int(np.abs(shown_s - shown_s[0] - beats * period_s).argmin()))
+    loops = {
+        name: base64.b64encode(gif(frames[:count], shown_s[:count])).decode()
+        for name, frames in animations.items()
+        if name != "trace"
+    }
+    page = pages.report(
+        "recording.html",
+        name=clip.name,
+        summary=found.summary,
+        events=found.events,
+        loops=loops,
+        traces=_traces(clip, found, trace),
+        poincare=_poincare(found),
+        guide=settings.guide,
+        hashes=hashes,
+    )
+    return [*files, page, summary_file(found.summary, settings, hashes)]
+
+
+def _traces(clip: Clip, found: Measurements, ventricle: Trace | None) -> list[Markup]:
+    shown = [(ventricle, BLUE, found.ventricle_beats_s)] if ventricle else []
+    if len(found.atrium_beats_s):
+        atrium = Trace("Atrium signal (no unit)", clip.atrium_signal)
+        shown.append((atrium, ORANGE, found.atrium_beats_s))
+    charts = []
+    for trace, colour, beats_s in shown:
+        label = trace.label.replace("^2", "²").replace("(um", "(µm")
+        chart = Chart(
+            900, 200, (0, clip.times_s[-1]), padded_range(trace.values), "Time (s)", label
+        )
+        named = set()
+        for event in found.events:
+            name = "" if event.kind in named else event.kind.replace("_", " ").replace("av", "AV")
+            named.add(event.kind)
+            chart.band(
+                event.time_s,
+                event.time_s + event.duration_s,
+                _EVENT_COLOURS.get(event.kind, INK),
+                name,
+            )
+        for run in runs(clip.times_s, trace.values):
+            chart.line(run, colour)
+        known = np.isfinite(trace.values)
+        levels = np.interp(beats_s, clip.times_s[known], trace.values[known])
+        chart.dots(np.column_stack([beats_s, levels]), INK)
+        charts.append(chart.svg())
+    return charts
+
+
+def _poincare(found: Measurements) -> Markup | None:
+    pairs = 1000 * np.array(
+        [
+            (beat.interval_s, following.interval_s)
+            for beat, following in zip(found.beats, found.beats[1:], strict=False)
+            if abs(beat.time_s + beat.interval_s - following.time_s) < 1e-6
+        ]
+    )
+    if not len(pairs):
+        return None
+    # A fixed share of the interval, so that a steady heart looks steady.
+    span = padded_range(np.append(pairs, np.median(pairs) * np.array([0.8, 1.2])))
+    chart = Chart(330, 320, span, span, "Interval (ms)", "Next interval (ms)")
+    chart.line(np.column_stack([span, span]), INK, dashed=True)
+    chart.dots(pairs, BLUE)
+    return chart.svg()

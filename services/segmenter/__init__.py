@@ -1,0 +1,1 @@
+"""Carries the guide's outline to every frame."""

@@ -1,0 +1,1 @@
+"""Decodes a recording, finds the heart and chooses the guide frame."""

@@ -1,0 +1,232 @@
+"""From a decoded recording to the heart's crop, its guide and its chambers' signals."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from stavos.arrays import Array, Floats
+from stavos.beats import find_beats
+from stavos.clip import Clip, Crop, Preview, Scene
+from stavos.cycle import PHASES, phase_weights, usual_cycles
+from stavos.errors import InputError
+from stavos.geometry import (
+    CROP_DIAMETERS,
+    Window,
+    compose,
+    cut,
+    invert,
+    largest_blob,
+    reduction,
+    to_grey,
+)
+from stavos.outlines import read_outline
+from stavos.recordings.footage import Footage
+from stavos.services.sta.chambers import MEAN_BEAT_PX, MEAN_BEAT_ZOOM, Chambers, Finder
+from stavos.services.sta.guides import frame_of
+from stavos.services.sta.search import find_activity, holds_embryo, is_whole_frame_change
+from stavos.services.sta.signals import SIGNAL_PX, Pulse
+from stavos.services.sta.steadying import SteadyView
+from stavos.settings import Settings
+from stavos.sharpness import sta_score
+
+#: The embryo `moved` if its heart strayed by this share of the ventricle's diameter.
+_MOVED_DIAMETERS = 0.15
+MAX_CROP_BYTES = 900_000_000
+_PREVIEW_ZOOM = 1.4
+#: A GIF shows this much of a recording, at no more frames a second than browsers play.
+_MEDIA_S, _MEDIA_FPS = 30.0, 25.0
+#: Without GIFs, the report still shows this much.
+_GLIMPSE_S, _GLIMPSE_FPS = 1.5, 16.0
+
+
+@dataclass(frozen=True)
+class Prepared:
+    clip: Clip
+    crop: Crop | None
+    preview: Preview
+
+
+@dataclass(frozen=True)
+class _Heart:
+    """What was found of a beating heart, in the reference frame."""
+
+    window: Window
+    pulse: Pulse
+    cycles: Floats
+    chambers: Chambers | None
+
+
+@dataclass(frozen=True)
+class _Wall:
+    """A mask from 0 to 1 and its placement in the reference frame."""
+
+    mask: Array
+    placement: Floats
+
+    def within(self, placement: Floats, size_px: int) -> Array:
+        padded = np.pad(self.mask.astype(np.float32), 1)
+        inner = compose(invert(self.placement), placement) + np.array([[0, 0, 1], [0, 0, 1]])
+        return cut(padded, inner, size_px)
+
+
+def prepare(
+    footage: Footage, settings: Settings, finder: Finder, crop_px: int, in_colour: bool
+) -> Prepared:
+    times_s = footage.times_s(settings.fps)
+    outline, guide_frame = None, settings.guide_frame
+    if settings.guide:
+        outline = read_outline(settings.guide.name, settings.guide.content, footage.shape)
+        guide_frame = frame_of(outline, settings.guide.name, guide_frame, footage)
+    if guide_frame is not None and guide_frame >= len(footage):
+        raise InputError(f"guide frame {guide_frame} is past the last frame, {len(footage) - 1}")
+    if len(footage) * crop_px**2 * (3 if in_colour else 1) > MAX_CROP_BYTES:
+        raise InputError(f"{len(footage)} frames are too many for this model's {crop_px} px crop")
+
+    view = SteadyView(footage)
+    motions = view.frame_motions()
+    wall = None
+    if outline is not None and guide_frame is not None:
+        wall = _Wall(outline.mask, invert(motions[guide_frame]))
+    heart = _find_heart(footage, view, times_s, finder, wall)
+    confidence = 1.0 if wall else 0.0
+    if wall is None and heart and heart.chambers:
+        wall = _Wall(heart.chambers.ventricle, heart.chambers.placement)
+        confidence = heart.chambers.agreement
+
+    height, width = footage.shape
+    window = Window((width - 1) / 2, (height - 1) / 2, max(height, width) / _PREVIEW_ZOOM)
+    if wall:
+        window = Window.around(wall.mask > 0.5, CROP_DIAMETERS, wall.placement)
+    elif heart:
+        window = heart.window
+    poses = compose(motions, window.placement(1))
+    strayed = np.linalg.norm(poses[:, :, 2] - np.median(poses[:, :, 2], 0), axis=1).max()
+    clip = Clip(
+        name=footage.recording.name,
+        times_s=times_s,
+        height_px=height,
+        width_px=width,
+        scene=Scene.ACTIVE if heart else Scene.STILL if wall or holds_embryo(view) else Scene.EMPTY,
+        poses=poses.ravel(),
+        um_per_px=settings.um_per_px or footage.recording.um_per_px,
+        temperature_c=footage.recording.temperature_c,
+        truncated=footage.truncated,
+        moved=bool(strayed > _MOVED_DIAMETERS * window.side_px / CROP_DIAMETERS)
+        or bool(heart and not heart.pulse.seen.all()),
+        guide_confidence=confidence,
+    )
+    if heart:
+        clip = _with_signals(clip, heart, wall)
+    crop = None
+    if wall:
+        frames = footage.crops(clip.placements(crop_px), crop_px, grey=not in_colour, detail=0.7)
+        placement = window.placement(crop_px)
+        proposed = heart if outline is None else None
+        scores, guide_frame, mask = _guide(frames, placement, wall, proposed, times_s, guide_frame)
+        crop = Crop(frames.reshape(*frames.shape[:3], -1), guide_frame, mask)
+        clip = replace(clip, sta_scores=scores, guide_frame=guide_frame)
+    return Prepared(clip, crop, _preview(footage, clip, settings.media))
+
+
+def _find_heart(
+    footage: Footage, view: SteadyView, times_s: Floats, finder: Finder, drawn: _Wall | None
+) -> _Heart | None:
+    active = find_activity(view, times_s) if len(footage) >= 5 else None
+    if active is None:
+        return None
+    factor, motions = footage.thumbnail_factor, view.frame_motions()
+    x, y = reduction(factor) @ [active.x_px, active.y_px, 1]
+    window = Window(x, y, active.side_px * factor)
+    if drawn:  # the user may have outlined one of several hearts
+        window = Window.around(drawn.mask, 3, drawn.placement)
+    crops = footage.crops(compose(motions, window.placement(SIGNAL_PX)), SIGNAL_PX)
+    pulse = Pulse(crops, times_s, view.gains)
+    signal = pulse.signal()
+    if is_whole_frame_change(view, signal):
+        return None
+    beats = find_beats(times_s, signal)
+    if not beats.whole.any():
+        return _Heart(window, pulse, np.empty((0, 2)), None)
+
+    cycles = usual_cycles(beats)
+    weights = phase_weights(times_s, cycles)
+    used = np.flatnonzero(weights.any(0))
+    wide = replace(window, side_px=MEAN_BEAT_ZOOM * window.side_px).placement(MEAN_BEAT_PX)
+    crops = footage.crops(compose(motions, wide), MEAN_BEAT_PX, used.tolist())
+    steady = (weights[:, used] / view.gains[used]).astype(np.float32)
+    return _Heart(window, pulse, cycles, finder(np.tensordot(steady, crops, 1), wide))
+
+
+def _with_signals(clip: Clip, heart: _Heart, wall: _Wall | None) -> Clip:
+    if wall is None:
+        return replace(clip, ventricle_signal=heart.pulse.signal())
+    placement = heart.window.placement(SIGNAL_PX)
+    ventricle = wall.within(placement, SIGNAL_PX)
+    atrium = np.zeros_like(ventricle)
+    if heart.chambers:
+        atrium = _Wall(heart.chambers.atrium, heart.chambers.placement).within(placement, SIGNAL_PX)
+    # Where the two overlap, a pixel speaks for neither.
+    own = cv2.blur(ventricle, (3, 3)) ** 2 * (1 - atrium)
+    clip = replace(clip, ventricle_signal=heart.pulse.signal(own if own.max() > 0.1 else None))
+    own = atrium**2 * (1 - cv2.blur(ventricle, (3, 3))) ** 2
+    return replace(clip, atrium_signal=heart.pulse.signal(own)) if own.max() > 0.15 else clip
+
+
+def _guide(
+    frames: Array,
+    placement: Floats,
+    wall: _Wall,
+    proposed: _Heart | None,
+    times_s: Floats,
+    chosen: int | None,
+) -> tuple[Floats, int, Array]:
+    """Every frame's STA score, the guide frame, and the ventricle's coverage (uint8) in it."""
+    size_px = frames.shape[1]
+    full = wall.within(placement, size_px)
+    if proposed is None or proposed.chambers is None:
+        assert chosen is not None
+        scores = np.array([sta_score(to_grey(frame), full > 0.5) for frame in frames])
+        return scores, chosen, np.round(255 * full).astype(np.uint8)
+
+    by_phase = [
+        _Wall(mask, wall.placement).within(placement, size_px)
+        for mask in proposed.chambers.ventricle_by_phase
+    ]
+    areas = np.array([mask.sum() for mask in by_phase])
+    fullest = int((2 * areas + np.roll(areas, 1) + np.roll(areas, -1)).argmax())
+    starts_s, ends_s = proposed.cycles.T
+    cycle = np.clip(np.searchsorted(starts_s, times_s, "right") - 1, 0, None)
+    progress = (times_s - starts_s[cycle]) / (ends_s - starts_s)[cycle]
+    phases = np.round(progress * PHASES).astype(int) % PHASES
+    pairs = zip(frames, phases, strict=True)
+    scores = np.array([sta_score(to_grey(frame), by_phase[phase] > 0.5) for frame, phase in pairs])
+    if chosen is None:
+        # The finder is surest of the full ventricle, so the guide is the sharpest full frame.
+        astray = np.abs((progress * PHASES - fullest + PHASES / 2) % PHASES - PHASES / 2)
+        astray += PHASES * ((progress < 0) | (progress > 1) | ~proposed.pulse.seen)
+        chosen = int(np.where(astray <= max(0.5, astray.min()), scores, -1).argmax())
+    elif phases[chosen] != fullest and by_phase[phases[chosen]].max() > 0.6:
+        full = by_phase[phases[chosen]]
+    return scores, chosen, _sharpen(full)
+
+
+def _sharpen(probability: Array) -> Array:
+    """One smooth blob, as coverage from 0 to 255."""
+    size = len(probability)
+    smooth = cv2.GaussianBlur(probability, (0, 0), size / 64)
+    fine = largest_blob(cv2.resize(smooth, None, fx=4, fy=4) > min(0.5, 0.8 * float(smooth.max())))
+    return cv2.resize(255 * fine.astype(np.uint8), (size, size), interpolation=cv2.INTER_AREA)
+
+
+def _preview(footage: Footage, clip: Clip, media: bool) -> Preview:
+    times_s = clip.times_s
+    length_s, fps, size_px = (
+        (_MEDIA_S, _MEDIA_FPS, 400) if media else (_GLIMPSE_S, _GLIMPSE_FPS, 192)
+    )
+    start_s = 0 if media else max(0, min(times_s[clip.guide_frame or 0], times_s[-1] - length_s))
+    within = np.flatnonzero((times_s >= start_s) & (times_s < start_s + length_s))
+    _, firsts = np.unique(np.floor((times_s[within] - start_s) * fps + 1e-6), return_index=True)
+    indexes = within[firsts]
+    placements = clip.placements(size_px, _PREVIEW_ZOOM)
+    return Preview(footage.crops(placements, size_px, indexes.tolist()), indexes, _PREVIEW_ZOOM)

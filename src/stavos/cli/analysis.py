@@ -1,0 +1,183 @@
+"""demo, analyze, guide and screen."""
+
+import json
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from stavos.cli.options import (
+    AddCommand,
+    add_model,
+    add_out,
+    add_reading,
+    command,
+    count,
+    number,
+    reading,
+)
+from stavos.errors import InputError
+
+_INPUT = "a video, a stack or a folder of frames"
+
+
+def add_commands(add: AddCommand) -> None:
+    parser = command(add, "demo", demo)
+    parser.add_argument("--out", type=Path, default=Path("stavos-demo"), metavar="DIR")
+
+    parser = command(add, "analyze", analyze)
+    parser.add_argument("input", type=Path, metavar="INPUT", help=_INPUT)
+    parser.add_argument(
+        "--guide", type=Path, metavar="FILE", help="your outline: LabelMe, ImageJ ROI or a mask"
+    )
+    parser.add_argument(
+        "--guide-frame", type=int, metavar="N", help="the frame that it outlines, from 0"
+    )
+    parser.add_argument("--no-media", action="store_true", help="leave out the three GIFs")
+    _add_shared(parser)
+
+    parser = command(add, "guide", guide)
+    parser.add_argument("input", type=Path, metavar="INPUT", help=_INPUT)
+    add_out(parser)
+    add_reading(parser)
+
+    parser = command(add, "screen", screen)
+    parser.add_argument(
+        "folder", type=Path, metavar="FOLDER", help="a robot's folder, or one of videos"
+    )
+    parser.add_argument("--plate-map", type=Path, metavar="FILE", help="CSV, TSV or xlsx")
+    parser.add_argument("--q10", type=number, help="also give rates at 28 °C, by this Q10")
+    parser.add_argument(
+        "--media", action="store_true", help="also draw each recording's three GIFs"
+    )
+    parser.add_argument(
+        "--workers", type=count, metavar="N", help="recordings at a time (default: every core)"
+    )
+    _add_shared(parser)
+
+
+def _add_shared(parser: ArgumentParser) -> None:
+    add_out(parser)
+    add_reading(parser)
+    add_model(parser.add_argument)
+    parser.add_argument("--server", metavar="HOST:PORT", help="a gateway to do the work")
+
+
+def _check_server(options: Namespace) -> None:
+    if options.server and (options.model, options.device) != ("compact", "cpu"):
+        raise InputError("a server runs its own model; give --model and --device to `stavos serve`")
+
+
+def _announce(summary: dict[str, Any], out: Path) -> None:
+    print(f"{summary['status']}: {summary['reason']}")
+    if summary["ef_percent"] is not None:
+        print(f"EF {summary['ef_percent']:.1f} %, FS {summary['fs_minor_percent']:.1f} %")
+    if summary["flags"]:
+        print("flags:", ", ".join(summary["flags"]))
+    print(out / "report.html")
+
+
+def analyze(options: Namespace) -> None:
+    """Outline and measure one recording."""
+    from stavos.output import RECORDING_FILES, check_writable, write_files
+
+    _check_server(options)
+    settings = reading(options) | {"guide": options.guide, "guide_frame": options.guide_frame}
+    settings["media"] = not options.no_media
+    if options.server:
+        from stavos.client import Client
+
+        check_writable(options.out, RECORDING_FILES)
+        with Client(options.server, patience_s=10) as client:
+            write_files(options.out, client.fetch(options.input, **settings), RECORDING_FILES)
+    else:
+        from stavos import embedded
+
+        embedded.analyze(
+            options.input, options.out, model=options.model, device=options.device, **settings
+        )
+    _announce(json.loads((options.out / "summary.json").read_bytes()), options.out)
+
+
+def guide(options: Namespace) -> None:
+    """Write the STA frame with our outline, to correct in LabelMe."""
+    from stavos.output import write_files
+    from stavos.services.sta.proposal import guide_files
+    from stavos.settings import Settings
+
+    files = guide_files(options.input, Settings(**reading(options)))
+    write_files(options.out, files)
+    print(f"Correct {options.out / files[-1].name} in LabelMe, and pass it to --guide.")
+
+
+def screen(options: Namespace) -> None:
+    """Analyse a plate and compare its treatments. The same command resumes."""
+    from stavos import screening
+    from stavos.settings import Settings
+
+    _check_server(options)
+    names = ("folder", "out", "plate_map", "q10", "model", "device", "server", "workers")
+    settings = Settings(**reading(options), media=options.media)
+    job = screening.Screening(settings=settings, **{name: getattr(options, name) for name in names})
+    plate = screening.screen(job, _Progress())
+    for one in plate.wells:
+        if one.summary.status == "failed":
+            print(f"failed: {one.summary.reason}", file=sys.stderr)
+    verdicts = Counter(one.summary.status for one in plate.wells)
+    print(", ".join(f"{total} {status}" for status, total in verdicts.most_common()))
+    print(options.out / "report.html")
+
+
+class _Progress:
+    """One line that rewrites itself on a terminal, and a line now and then in a log."""
+
+    def __init__(self) -> None:
+        self._started = self._shown = time.monotonic()
+
+    def __call__(self, done: int, total: int) -> None:
+        now, live = time.monotonic(), sys.stderr.isatty()
+        if done == 0:
+            self._started = now
+            print(f"{total} recordings to analyse", file=sys.stderr)
+        elif live or done == total or now - self._shown > 5:
+            minutes, seconds = divmod(round((now - self._started) / done * (total - done)), 60)
+            end = "\r" if live and done < total else "\n"
+            print(f"{done}/{total} done, {minutes}:{seconds:02} left  ", end=end, file=sys.stderr)
+            self._shown = now
+
+
+def demo(options: Namespace) -> None:
+    """Analyse a drawn heart and a small drawn plate, whose answers are known."""
+    import csv
+    from tempfile import TemporaryDirectory
+
+    from stavos import embedded, screening
+    from stavos.output import RECORDING_FILES, check_writable, write_files
+    from stavos.phantom import film, plate
+    from stavos.settings import File
+
+    check_writable(options.out, (*RECORDING_FILES, "phantom.avi"))
+    with TemporaryDirectory(prefix="stavos-") as scratch:
+        drawn, video = film.film(film.DEMO), Path(scratch, "phantom.avi")
+        film.write_video(video, drawn.frames, drawn.times_s)
+        write_files(options.out, [File.read(video)])
+        summary = embedded.analyze(
+            video, options.out, um_per_px=film.DEMO_UM_PER_PX, media=True
+        ).summary
+        _announce(vars(summary), options.out)
+        print(
+            f"The phantom was drawn with {drawn.rate_bpm:.1f} bpm and EF {drawn.ef_percent:.1f} %.\n"
+        )
+
+        folder, out = Path(scratch, "phantom plate"), options.out / "plate"
+        plate.write_plate(folder, rows=3, columns=6)
+        screening.screen(
+            screening.Screening(folder, out, plate_map=folder / "layout.csv"), _Progress()
+        )
+    with (out / "dose_response.csv").open(encoding="utf-8") as file:
+        fit = next(row for row in csv.DictReader(file) if row["metric"] == "heart_rate_bpm")
+    found = f"{float(fit['ec50']):.2f}" if fit["ec50"] else "none"
+    print(f"The plate's drug was drawn with an EC50 of {plate.EC50:g}; found: {found}.")
+    print(out / "report.html")

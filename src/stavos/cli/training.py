@@ -1,0 +1,127 @@
+"""train, evaluate and export."""
+
+import csv
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+
+from stavos.cli.options import AddCommand, add_model, add_out, command, count, number
+from stavos.errors import InputError
+from stavos.extras import require_extra
+
+_DATA = "a DAVIS-layout folder, or videos with outlines named NAME_FRAME.json"
+CHECKPOINT = "checkpoint.pt"
+
+
+def add_commands(add: AddCommand) -> None:
+    parser = command(add, "train", train)
+    parser.add_argument("data", type=Path, metavar="DATA", help=_DATA)
+    add_out(parser)
+    parser.add_argument(
+        "--model",
+        default="compact",
+        metavar="NAME|PATH",
+        help="the weights to start from, or new-compact or new-paper",
+    )
+    parser.add_argument("--steps", type=count, default=300, metavar="N")
+    parser.add_argument("--learning-rate", type=number, default=1e-4, metavar="X")
+    parser.add_argument("--seed", type=int, default=0, metavar="N")
+    parser.add_argument(
+        "--rebuild",
+        action="store_true",
+        help="train the shipped networks anew, by their own recipe",
+    )
+    parser.add_argument(
+        "--leave-out", nargs="+", default=[], metavar="NAME", help="sequences not to train on"
+    )
+
+    parser = command(add, "evaluate", evaluate)
+    parser.add_argument("data", type=Path, metavar="DATA", help=_DATA)
+    add_model(parser.add_argument)
+    parser.add_argument(
+        "--guide", choices=("sta", "first"), default="sta", help="which labelled frame guides"
+    )
+    parser.add_argument(
+        "--whole-frames", action="store_true", help="run the paper's model with no crop"
+    )
+    parser.add_argument(
+        "--predictions",
+        type=Path,
+        metavar="DIR",
+        help="score these masks (SEQUENCE/FRAME.png), not a model",
+    )
+
+    parser = command(add, "export", export)
+    parser.add_argument(
+        "weights", type=Path, metavar="WEIGHTS", help="a model's folder or a weights file"
+    )
+    add_out(parser)
+
+
+def train(options: Namespace) -> None:
+    """Train or fine-tune the segmenter. The same command resumes."""
+    require_extra("torch", "training")
+    from stavos.output import check_writable, write_files
+    from stavos.training import recipes
+    from stavos.training.loop import Schedule
+
+    check_writable(options.out, recipes.MODEL_FILES)
+    if options.rebuild:
+        files = recipes.rebuild(options.data, options.leave_out, options.out / "checkpoints")
+    else:
+        schedule = Schedule(options.steps, options.learning_rate, options.seed)
+        files = recipes.fine_tune(
+            options.data, options.leave_out, options.model, schedule, options.out / CHECKPOINT
+        )
+    write_files(options.out, files, recipes.MODEL_FILES)
+    print(f"Use it with --model {options.out}")
+
+
+def print_scores(heading: str, rows: Iterable[tuple[str, dict[str, float]]]) -> None:
+    """As CSV, with their mean."""
+    from stavos.services.renderer.tables import as_text
+
+    writer, seen = csv.writer(sys.stdout, lineterminator="\n"), []
+    for name, scores in rows:
+        if not seen:
+            writer.writerow([heading, *scores])
+        seen.append(scores)
+        writer.writerow([as_text(name), *(f"{value:.6f}" for value in scores.values())])
+    if not seen:
+        raise InputError("there is no labelled frame to score but the guide")
+    writer.writerow(
+        ["mean", *(f"{sum(one[key] for one in seen) / len(seen):.6f}" for key in seen[0])]
+    )
+
+
+def evaluate(options: Namespace) -> None:
+    """Print J, contour F, J&F, IoU, mIoU and Dice for each sequence, as CSV."""
+    from stavos import evaluation
+    from stavos.services.segmenter.models import load_model
+
+    if options.predictions:
+        return print_scores(
+            "sequence", evaluation.score_predictions(options.data, options.predictions)
+        )
+    model = load_model(options.model, options.device)
+    rows = list(evaluation.score_model(options.data, model, options.guide, options.whole_frames))
+    print_scores("sequence", rows)
+    if known := [name for name, _ in rows if name in model.trained_on]:
+        print(
+            f"This model was trained on {', '.join(known)}: those scores flatter it.",
+            file=sys.stderr,
+        )
+    return None
+
+
+def export(options: Namespace) -> None:
+    """Write a model's ONNX form, which runs without PyTorch."""
+    require_extra("torch", "export")
+    from stavos.networks.checkpoints import load_stavos
+    from stavos.output import write_files
+    from stavos.training.export import model_files
+
+    weights = options.weights / "model.safetensors" if options.weights.is_dir() else options.weights
+    write_files(options.out, model_files(load_stavos(weights)))
+    print(f"Use it with --model {options.out}")

@@ -1,0 +1,171 @@
+"""Square windows on a frame, and the shapes inside them.
+
+Coordinates are (x, y), and whole numbers are pixel centres. A *placement* is the 2 x 3 affine
+matrix that takes a crop's pixel to the frame's pixel.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from stavos.arrays import Array, Floats
+
+#: A crop's side in ventricle diameters: room for a guide drawn at end-systole to fill.
+CROP_DIAMETERS = 2.1
+
+
+@dataclass(frozen=True)
+class Window:
+    """A square in a frame, which may reach past the frame's edge."""
+
+    x_px: float
+    y_px: float
+    side_px: float
+
+    def placement(self, size_px: int) -> Floats:
+        step = self.side_px / size_px
+        half = step * (size_px - 1) / 2
+        return np.array([[step, 0, self.x_px - half], [0, step, self.y_px - half]])
+
+    @classmethod
+    def around(cls, mask: Array, diameters: float, placement: Floats | None = None) -> "Window":
+        """The window centred on a mask; `placement` says where the mask lies in the frame."""
+        moments = cv2.moments(mask.astype(np.float32))
+        centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
+        major, minor = axes(mask)
+        # A long, thin chamber needs more room than its area suggests.
+        side = diameters * max(np.sqrt(major * minor), 0.7 * major)
+        if placement is not None:
+            centre, side = placement @ [*centre, 1], side * scale_of(placement)
+        return cls(float(centre[0]), float(centre[1]), float(side))
+
+
+def scale_of(placement: Floats) -> float:
+    """Frame pixels in one crop pixel."""
+    return float(np.hypot(placement[0, 0], placement[1, 0]))
+
+
+def compose(outer: Floats, inner: Floats) -> Floats:
+    """`inner`, then `outer`. Either may be a stack of matrices."""
+    product = outer[..., :2] @ inner
+    product[..., 2] += outer[..., 2]
+    return product
+
+
+def invert(placement: Floats) -> Floats:
+    return np.asarray(cv2.invertAffineTransform(placement), dtype=float)
+
+
+def reduction(factor: float) -> Floats:
+    """The placement of an image that was shrunk by `factor`."""
+    return np.array([[factor, 0, (factor - 1) / 2], [0, factor, (factor - 1) / 2]])
+
+
+def shrink(image: Array, factor: int) -> Array:
+    """Average blocks of `factor` pixels, leaving out an odd remainder at the right and bottom."""
+    height, width = image.shape[0] // factor, image.shape[1] // factor
+    if factor == 1:
+        return image
+    whole = image[: height * factor, : width * factor]
+    if factor % 2 == 0 and factor > 2:  # OpenCV vectorises halving alone
+        return shrink(shrink(whole, 2), factor // 2)
+    return cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def to_grey(image: Array) -> Array:
+    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+
+
+def _bounds(placement: Floats, size_px: int, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
+    """Left, top, right and bottom of a crop in a frame, with a margin; never empty."""
+    corners = placement @ np.array([[-2, size_px + 1] * 2, [-2, -2] + [size_px + 1] * 2, [1] * 4])
+    limit = np.array([shape[1], shape[0]])
+    low = np.clip(np.floor(corners.min(1)), 0, limit - 1).astype(int)
+    high = np.clip(np.ceil(corners.max(1)) + 1, low + 1, limit).astype(int)
+    return int(low[0]), int(low[1]), int(high[0]), int(high[1])
+
+
+def cut(image: Array, placement: Floats, size_px: int, *, grey: bool = False) -> Array:
+    """Resample a crop without aliasing. Outside the image the edge is repeated."""
+    left, top, right, bottom = _bounds(placement, size_px, image.shape)
+    part = image[top:bottom, left:right]
+    part = to_grey(part) if grey else part
+    local = placement - np.array([[0, 0, left], [0, 0, top]])
+    while scale_of(local) >= 2 and min(part.shape[:2]) >= 2:
+        part, local = shrink(part, 2), compose(invert(reduction(2)), local)
+    if scale_of(local) > 1.2:
+        part = cv2.GaussianBlur(part, (3, 3), 0.4 * scale_of(local))
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(
+        part, local, (size_px, size_px), flags=flags, borderMode=cv2.BORDER_REPLICATE
+    )
+
+
+def paste(crop: Array, placement: Floats, shape: tuple[int, int]) -> Array:
+    """A soft uint8 mask in crop space, as 0 or 255 in a frame of `shape` (height, width)."""
+    left, top, right, bottom = _bounds(placement, len(crop), shape)
+    local = placement - np.array([[0, 0, left], [0, 0, top]])
+    part = cv2.warpAffine(crop, local, (right - left, bottom - top), flags=cv2.INTER_LINEAR)
+    frame = np.zeros(shape, np.uint8)
+    frame[top:bottom, left:right] = cv2.threshold(part, 127, 255, cv2.THRESH_BINARY)[1]
+    return frame
+
+
+def axes(mask: Array) -> tuple[float, float]:
+    """Full major and minor axes of the ellipse that has the (soft) mask's second moments."""
+    moments = cv2.moments(mask.astype(np.float32))
+    if moments["m00"] <= 0:
+        return 0.0, 0.0
+    mean = (moments["mu20"] + moments["mu02"]) / 2
+    spread = np.hypot((moments["mu20"] - moments["mu02"]) / 2, moments["mu11"])
+    major, minor = 4 * np.sqrt(np.maximum([mean + spread, mean - spread], 0) / moments["m00"])
+    return float(major), float(minor)
+
+
+def signed_distance(coverage: Array) -> Floats:
+    """Pixels from the outline of a mask of 0 to 1, positive inside, finer than a pixel."""
+    size = coverage.shape[1], coverage.shape[0]
+    fine = cv2.resize(coverage.astype(np.float32), None, fx=2, fy=2) > 0.5
+    inside = cv2.distanceTransform(fine.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
+    outside = cv2.distanceTransform((~fine).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
+    distance = np.clip(np.where(fine, inside - 0.5, 0.5 - outside) / 2, -max(size), max(size))
+    distance = cv2.resize(distance, size, interpolation=cv2.INTER_AREA)
+    # Whole pixels stay whole, so that a mask of 0 and 1 can be recovered exactly.
+    low, high = np.where(coverage >= 1, 0.5, -np.inf), np.where(coverage <= 0, -0.5, np.inf)
+    return np.asarray(np.clip(distance, low, high), np.float32)
+
+
+def largest_blob(mask: Array) -> Array:
+    """The largest connected part of a boolean mask, with its holes filled."""
+    contours, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    blob = np.zeros(mask.shape, np.uint8)
+    if contours:
+        cv2.drawContours(blob, [max(contours, key=cv2.contourArea)], -1, 1, cv2.FILLED)
+    return blob.astype(bool)
+
+
+def iou(first: Array, second: Array) -> float:
+    """Intersection over union of boolean masks; two empty masks agree."""
+    union = np.count_nonzero(first | second)
+    return float(np.count_nonzero(first & second) / union) if union else 1.0
+
+
+def transform(matrix: Floats, x: Array, y: Array) -> tuple[Array, Array]:
+    """Apply a 2 x 3 matrix to coordinates, keeping them float32."""
+    (a, b, c), (d, e, f) = matrix.tolist()
+    return a * x + b * y + c, d * x + e * y + f
+
+
+def turn(angle: float) -> Floats:
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+
+
+def pixel_grid(height: int, width: int) -> tuple[Array, Array]:
+    y, x = np.mgrid[:height, :width].astype(np.float32)
+    return x, y
+
+
+def sample(image: Array, x: Array, y: Array, border: int = cv2.BORDER_REPLICATE) -> Array:
+    """The image at float32 coordinates."""
+    return cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=border)

@@ -1,0 +1,1 @@
+"""Drawn hearts with known answers, for the demo, the tests and training."""

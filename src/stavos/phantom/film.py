@@ -1,0 +1,149 @@
+"""A phantom recording, and what a right analysis says of it."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Literal
+
+import av
+import numpy as np
+
+from stavos.arrays import Array, Floats
+from stavos.geometry import pixel_grid
+from stavos.phantom.scene import random_scene
+from stavos.phantom.timing import Cycle
+
+Condition = Literal[
+    "healthy", "pause", "arrest", "block", "dropped", "premature", "jump", "gap", "dead", "empty"
+]
+PAUSE_S = 2.0
+
+
+@dataclass(frozen=True)
+class Phantom:
+    seed: int = 0
+    rate_bpm: float = 120.0
+    ef_percent: float = 45.0
+    #: `block` is 2:1 AV block, and `dropped` one blocked beat. Events come half way through.
+    condition: Condition = "healthy"
+    fps: float = 15.0
+    length_s: float = 8.0
+    width_px: int = 320
+    height_px: int = 240
+    #: The full ventricle's radius.
+    radius_px: float = 36.0
+    #: In grey levels of 255.
+    noise: float = 2.0
+    contrast: float = 1.0
+    in_colour: bool = True
+    #: The SD of the intervals, as a share of the period.
+    variability: float = 0.01
+
+
+DEMO = Phantom(seed=6, rate_bpm=108, fps=25, length_s=6, width_px=480, height_px=360, radius_px=60)
+DEMO_UM_PER_PX = 1.0
+
+
+@dataclass(frozen=True)
+class Film:
+    #: uint8 T x H x W (x 3), and T x H x W booleans.
+    frames: Array
+    masks: Array
+    times_s: Floats
+    #: Of the beats that the frames show; None without two intervals.
+    rate_bpm: float | None
+    ef_percent: float
+
+
+def film(phantom: Phantom) -> Film:
+    rng = np.random.default_rng(phantom.seed)
+    scene, cycle = random_scene(rng, phantom.ef_percent), Cycle.random(rng)
+    period_s, middle_s = 60 / phantom.rate_bpm, phantom.length_s / 2
+    times_s = np.arange(round(phantom.length_s * phantom.fps)) / phantom.fps
+    if phantom.condition == "gap":
+        times_s[times_s > middle_s] += PAUSE_S
+    atrial_s, ventricular_s = _beat_times(rng, phantom, times_s[-1])
+    states = cycle.contractions(times_s, period_s, atrial_s, ventricular_s)
+
+    x, y = pixel_grid(phantom.height_px, phantom.width_px)
+    room = np.maximum(
+        np.array([phantom.width_px, phantom.height_px]) / 2 / phantom.radius_px - 2.8, 0
+    )
+    offset = (rng.uniform(-1, 1, 2) * np.minimum(room, 2)).tolist()
+    x, y = (
+        (x - x.mean()) / phantom.radius_px + offset[0],
+        (y - y.mean()) / phantom.radius_px + offset[1],
+    )
+    exposure = 225 / np.percentile(scene.draw(states[0], x, y, rng), 99)
+
+    def expose(light: Array) -> Array:
+        light = 140 + (light * np.float32(exposure) - 140) * np.float32(phantom.contrast)
+        return light if phantom.in_colour else light @ np.array([0.299, 0.587, 0.114], np.float32)
+
+    still = expose(scene.draw(states[0], x, y, rng))
+    if phantom.condition == "empty":
+        shading = 190 - 30 * (x**2 + y**2) / (x**2 + y**2).max()
+        still = np.broadcast_to(shading.T, still.T.shape).T
+    frames = np.empty((len(times_s), *still.shape), np.uint8)
+    masks = np.zeros(frames.shape[:3], bool)
+    jumped = False
+    for index, state in enumerate(states):
+        if phantom.condition == "jump" and times_s[index] > middle_s and not jumped:
+            jumped, x, y = True, x - offset[0] - 0.7, y - offset[1] + 0.4
+            still = expose(scene.draw(state, x, y, rng))
+        light = still + np.float32(phantom.noise) * rng.standard_normal(still.shape, np.float32)
+        if phantom.condition not in ("dead", "empty"):  # only the heart's surroundings change
+            near = np.ix_(np.abs(y[:, 0]) < 4.5, np.abs(x[0]) < 4.5)
+            light[near] += expose(scene.draw(state, x[near], y[near], rng)) - still[near]
+            masks[index][near] = scene.coverage(0, state[0], x[near], y[near], 0.01) > 0.5
+        frames[index] = np.clip(light + 0.5, 0, 255)
+
+    ejections_s = ventricular_s + period_s * cycle.systole / 2
+    shown_s = ejections_s[(ejections_s > 0) & (ejections_s < times_s[-1])]
+    rate_bpm = float(60 / np.diff(shown_s).mean()) if len(shown_s) > 2 else None
+    return Film(frames, masks, times_s, rate_bpm, scene.ef_percent)
+
+
+def _beat_times(rng: np.random.Generator, phantom: Phantom, end_s: float) -> tuple[Floats, Floats]:
+    """Of the atrium and of the ventricle."""
+    period_s = 60 / phantom.rate_bpm
+    intervals = period_s * (
+        1 + phantom.variability * rng.standard_normal(int(end_s / period_s) + 6)
+    )
+    beats = np.cumsum(intervals) - period_s * (3 + rng.random())
+    middle = int(np.searchsorted(beats, phantom.length_s / 2))
+    match phantom.condition:
+        case "pause":
+            beats[middle:] += PAUSE_S
+        case "arrest":
+            beats = beats[:middle]
+        case "premature":
+            beats[middle] -= 0.3 * period_s
+        case "block":
+            return beats, beats[::2]
+        case "dropped":
+            return beats, np.delete(beats, middle)
+        case "dead" | "empty":
+            beats = beats[:0]
+    return beats, beats
+
+
+def write_video(path: Path, frames: Array, times_s: Floats, codec: str = "mjpeg") -> None:
+    """In the container that `path` names, with each frame at its own time."""
+    step_s = float(np.median(np.diff(times_s)))
+    rate = Fraction(1 / step_s).limit_denominator(1000)
+    # AVI counts time in whole frames.
+    tick = 1 / rate if path.suffix.lower() == ".avi" else Fraction(1, 1000)
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, rate)
+        assert isinstance(stream, av.VideoStream)
+        stream.height, stream.width = frames.shape[1:3]
+        stream.time_base = stream.codec_context.time_base = tick
+        stream.pix_fmt = {"mjpeg": "yuvj420p", "ffv1": "bgr0"}.get(codec, "yuv420p")
+        if codec == "mjpeg":
+            stream.codec_context.qmin = stream.codec_context.qmax = 3
+        for pixels, time_s in zip(frames, times_s, strict=True):
+            frame = av.VideoFrame.from_ndarray(pixels, "rgb24" if pixels.ndim == 3 else "gray")
+            frame.pts, frame.time_base = round(time_s / tick), tick
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())

@@ -1,0 +1,41 @@
+"""A drawn plate: one drug that slows the heart, at a known EC50."""
+
+from pathlib import Path
+
+import numpy as np
+
+from stavos.phantom.film import Phantom, film, write_video
+from stavos.plates.logistic import logistic
+from stavos.plates.plate import ROWS
+
+EC50 = 3.0
+_HEALTHY_BPM, _DRUGGED_BPM = 140.0, 65.0
+
+
+def write_plate(folder: Path, rows: int, columns: int, seed: int = 0) -> dict[str, Phantom]:
+    """Videos and `layout.csv`. The first column is the vehicle, and the last well's heart is dead."""
+    folder.mkdir(parents=True)
+    rng = np.random.default_rng(seed)
+    doses = np.array([0, *np.geomspace(EC50 / 20, EC50 * 20, columns - 1)])
+    rates = logistic(doses, _HEALTHY_BPM, _DRUGGED_BPM, np.log(EC50), 1.5)
+    phantoms, lines = {}, ["well,compound,dose (uM),role"]
+    for row, column in np.ndindex(rows, columns):
+        well = f"{ROWS[row]}{column + 1:02}"
+        phantoms[well] = Phantom(
+            seed=int(rng.integers(1 << 30)),
+            rate_bpm=float(rates[column] * rng.normal(1, 0.02)),
+            condition="dead"
+            if (row + 1, column + 1) == (rows, columns) and rows > 4
+            else "healthy",
+            length_s=5,
+            width_px=160,
+            height_px=128,
+            radius_px=22,
+        )
+        drawn = film(phantoms[well])
+        write_video(folder / f"{well}.avi", drawn.frames, drawn.times_s)
+        lines.append(
+            f"{well},slowamide,{doses[column]:.4g},sample" if column else f"{well},DMSO,0,vehicle"
+        )
+    (folder / "layout.csv").write_text("\n".join(lines) + "\n")
+    return phantoms

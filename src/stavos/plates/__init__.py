@@ -1,0 +1,1 @@
+"""Plates: their wells, their maps, and the results of a screen."""

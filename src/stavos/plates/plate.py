@@ -1,0 +1,152 @@
+"""A screen's data. protos/stavos/v1/screen.proto describes the fields."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from stavos.errors import InputError
+from stavos.results import Summary
+
+ROWS, COLUMNS = "ABCDEFGHIJKLMNOP", 24
+#: What a screen compares, with the names that its report shows.
+METRICS = {
+    "heart_rate_bpm": "Heart rate (bpm)",
+    "ef_percent": "Ejection fraction (%)",
+    "fs_minor_percent": "Fractional shortening (%)",
+    "edv_px3": "End-diastolic volume (px³)",
+    "sv_px3": "Stroke volume (px³)",
+    "arrhythmia_index": "Arrhythmia index",
+}
+#: Compared as shares of a group's embryos.
+FINDINGS = {"arrest": "Arrest", "pause": "Pause", "block": "AV block"}
+Q10_REFERENCE_C = 28.0
+
+
+def well_name(text: str) -> str | None:
+    """`A01` for `A1`, `a01` or `A001`; None for what is no well of a 384-well plate."""
+    found = re.fullmatch(r"([A-P])[ _-]?0{0,2}([1-9]\d?)", text.strip().upper())
+    return f"{found[1]}{int(found[2]):02}" if found and int(found[2]) <= COLUMNS else None
+
+
+def well_cell(well: str) -> tuple[int, int]:
+    """Row and column, from 0."""
+    return ROWS.index(well[0]), int(well[1:]) - 1
+
+
+def plate_shape(wells: list[str]) -> tuple[int, int]:
+    """The smallest standard plate that has these wells."""
+    cells = [well_cell(well) for well in wells]
+    shapes = (2, 3), (3, 4), (4, 6), (6, 8), (8, 12), (16, 24)
+    return next(s for s in shapes if all(row < s[0] and column < s[1] for row, column in cells))
+
+
+@dataclass(frozen=True)
+class Place:
+    name: str
+    well: str = ""
+    position: int | None = None
+    loop: int | None = None
+    order: int | None = None
+
+
+@dataclass(frozen=True)
+class WellResult:
+    place: Place
+    source: str
+    guide: str
+    summary: Summary
+
+
+@dataclass(frozen=True)
+class Treatment:
+    well: str
+    compound: str = ""
+    dose: float | None = None
+    role: str = "sample"
+    extras: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PlateMap:
+    treatments: tuple[Treatment, ...] = ()
+    extra_columns: tuple[str, ...] = ()
+    dose_unit: str = ""
+
+
+@dataclass(frozen=True)
+class Plate:
+    name: str
+    wells: tuple[WellResult, ...] = ()
+    plate_map: PlateMap = PlateMap()
+    q10: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.q10 is not None and not 1 <= self.q10 <= 5:
+            raise InputError(f"--q10 must be from 1 to 5, not {self.q10:g}")
+
+
+@dataclass(frozen=True)
+class Score:
+    name: str
+    metric: str
+    percent_of_vehicle: float | None = None
+    robust_z: float | None = None
+    change_percent: float | None = None
+    q10_corrected: float | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    compound: str
+    dose: float | None
+    role: str
+    loop: int | None
+    metric: str
+    well_count: int
+    embryo_count: int
+    measured_count: int
+    arrest_share: float | None = None
+    pause_share: float | None = None
+    block_share: float | None = None
+    mean: float | None = None
+    sd: float | None = None
+    percent_of_vehicle: float | None = None
+    robust_z: float | None = None
+    ssmd: float | None = None
+    z_prime: float | None = None
+    change_percent: float | None = None
+    p_value: float | None = None
+    q_value: float | None = None
+    hit: bool = False
+
+
+@dataclass(frozen=True)
+class DoseResponse:
+    compound: str
+    metric: str
+    loop: int | None
+    embryo_count: int
+    ec50: float | None = None
+    ec50_low: float | None = None
+    ec50_high: float | None = None
+    hill: float | None = None
+    baseline: float | None = None
+    plateau: float | None = None
+    note: str = ""
+    doses: tuple[float, ...] = ()
+    responses: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Statistics:
+    scores: tuple[Score, ...] = ()
+    groups: tuple[Group, ...] = ()
+    curves: tuple[DoseResponse, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def in_plate_order(wells: Iterable[WellResult]) -> tuple[WellResult, ...]:
+    def key(one: WellResult) -> tuple[str, int, int, str]:
+        return one.place.well, one.place.position or 0, one.place.loop or 0, one.place.name
+
+    return tuple(sorted(wells, key=key))

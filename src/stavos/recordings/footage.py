@@ -1,0 +1,152 @@
+"""A recording decoded once, in bounded memory, from which crops can be cut."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from stavos.arrays import Array, Floats
+from stavos.errors import InputError
+from stavos.geometry import compose, cut, invert, reduction, scale_of, shrink, to_grey
+from stavos.recordings.recording import Recording, check_size
+
+CACHE_BYTES = 400_000_000
+THUMBNAIL_PX = 160
+#: A file that states a rate outside these has a placeholder in its header, not a camera's rate.
+STATED_FPS = (1.01, 999.0)
+
+
+class Footage:
+    """Frames at the largest power-of-two reduction that fits the cache, and grey thumbnails."""
+
+    def __init__(self, recording: Recording, check: Callable[[], None] = lambda: None) -> None:
+        """`check` is called between frames, and raises to stop the work."""
+        self.recording = recording
+        self.truncated = False
+        self._cache: list[Array] = []
+        self._reduced = 1
+        self._stamps: list[float | None] = []
+        thumbnails: list[Array] = []
+        try:
+            self._decode(thumbnails, check)
+        except InputError as error:
+            raise InputError(f"{recording.name}: {error}") from error
+        if not thumbnails:
+            raise InputError(f"{recording.name}: no frame can be read; the file is damaged")
+        #: T x h x w, in the file's number type.
+        self.thumbnails = np.stack(thumbnails)
+        #: The value of no light, which is not 0 in a signed file.
+        self.black = min(0.0, float(self.thumbnails.min()))
+
+    def __len__(self) -> int:
+        return len(self._stamps)
+
+    def _decode(self, thumbnails: list[Array], check: Callable[[], None]) -> None:
+        frames = self.recording.frames()
+        while True:
+            check()
+            try:
+                frame = next(frames, None)
+            except InputError:
+                raise
+            except Exception:  # each library has its own errors for a file that breaks off
+                self.truncated = True
+                return
+            if frame is None:
+                return
+            pixels = _workable(frame.pixels)
+            if not thumbnails:
+                self.shape: tuple[int, int] = pixels.shape[0], pixels.shape[1]
+                self._layout = pixels.shape, pixels.dtype
+                factor = min(-(-max(self.shape) // THUMBNAIL_PX), min(self.shape) // 16)
+                self.thumbnail_factor = max(1, factor + factor % 2 * (factor > 4))
+            if (pixels.shape, pixels.dtype) != self._layout:
+                raise InputError(f"frame {len(self)} is not of the first frame's size and depth")
+            check_size(len(self) + 1, *self.shape)
+            thumbnails.append(shrink(to_grey(pixels), self.thumbnail_factor))
+            self._stamps.append(frame.time_s)
+            self._cache.append(shrink(pixels, self._reduced))
+            if self._cache[0].nbytes * len(self) > CACHE_BYTES:
+                self._reduced *= 2
+                for index, cached in enumerate(self._cache):
+                    self._cache[index] = shrink(cached, 2)
+
+    def times_s(self, fps: float | None = None) -> Floats:
+        """Each frame's time from the first: by `fps` if given, or else by the file."""
+        if fps is not None:
+            return np.arange(len(self)) / fps
+        ask = "give the camera's frame rate with --fps"
+        name = self.recording.name
+        stamps = np.array(self._stamps, dtype=float)
+        if not np.isfinite(stamps).all() or np.ptp(stamps) == 0:
+            raise InputError(f"{name}: has no time base; {ask}")
+        steps = np.diff(stamps)
+        if np.abs(stamps - np.sort(stamps)).max() <= 4 * np.median(np.abs(steps)):
+            stamps.sort()  # AVI stamps reordered (B) frames in the order of decoding
+            steps = np.diff(stamps)
+        if steps.min() < 0 or np.mean(steps == 0) > 0.1:
+            raise InputError(f"{name}: its time stamps do not increase; {ask}")
+        stated = 1 / np.median(steps)
+        if not STATED_FPS[0] <= stated <= STATED_FPS[1]:
+            raise InputError(f"{name}: states {stated:.4g} frames a second; {ask}")
+        return np.asarray(stamps - stamps[0])
+
+    @property
+    def in_colour(self) -> bool:
+        return len(self._layout[0]) == 3
+
+    def frame(self, index: int) -> Array:
+        """One whole frame at full size."""
+        return next(self._full([index]))
+
+    def _full(self, indexes: Sequence[int]) -> Iterator[Array]:
+        if self._reduced == 1:
+            return (self._cache[index] for index in indexes)
+        wanted = set(indexes)
+        frames = enumerate(islice(self.recording.frames(), max(indexes) + 1))
+        return (_workable(frame.pixels) for index, frame in frames if index in wanted)
+
+    def crops(
+        self,
+        placements: Floats,
+        size_px: int,
+        indexes: Sequence[int] | None = None,
+        *,
+        grey: bool = False,
+        detail: float = 0.0,
+    ) -> Array:
+        """uint8 crops, N x size x size (x 3 unless `grey`), of the frames at rising `indexes`.
+
+        `placements` has a matrix for every frame. The file is decoded again if the cache holds
+        less than `detail` pixels for each of the crop's.
+        """
+        indexes = range(len(self)) if indexes is None else indexes
+        if scale_of(placements[0]) / self._reduced < detail:
+            frames = self._full(indexes)
+        else:
+            frames = (self._cache[index] for index in indexes)
+            placements = compose(invert(reduction(self._reduced)), placements)
+        pairs = zip(frames, indexes, strict=True)
+        crops = np.stack([cut(one, placements[index], size_px, grey=grey) for one, index in pairs])
+        crops = self.to_bytes(crops)
+        return crops if grey or self.in_colour else np.repeat(crops[..., None], 3, -1)
+
+    def to_bytes(self, pixels: Array) -> Array:
+        """Scale deeper pixels to uint8 by their own brightest, so that 12 bits in 16 show."""
+        if pixels.dtype == np.uint8:
+            return pixels
+        white = float(np.percentile(pixels[:: max(1, len(pixels) // 32)], 99.9))
+        gain = 240 / max(white - self.black, 1e-12)
+        scaled = np.empty(pixels.shape, np.uint8)
+        for target, one in zip(scaled, pixels, strict=True):
+            target[:] = np.clip((one.astype(np.float32) - self.black) * gain + 0.5, 0, 255)
+        return scaled
+
+
+def _workable(pixels: Array) -> Array:
+    """Grey or RGB, contiguous, in a number type that OpenCV resamples."""
+    if pixels.ndim == 3:
+        pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
+    if pixels.dtype not in (np.uint8, np.uint16) and (pixels.dtype != np.int16 or pixels.ndim > 2):
+        pixels = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
+    return np.ascontiguousarray(pixels)

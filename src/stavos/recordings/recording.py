@@ -1,0 +1,77 @@
+"""What every reader gives, and the limits that it keeps."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from stavos.errors import InputError
+
+if TYPE_CHECKING:  # the client lists a recording's files without loading NumPy
+    from stavos.arrays import Array
+
+MAX_FRAMES = 10_000
+MAX_FRAME_PIXELS = 5120 * 5120
+MAX_TOTAL_PIXELS = 2048 * 2048 * 4000
+MIN_SIDE_PX = 16
+
+
+class Frame(NamedTuple):
+    #: H x W or H x W x 3 (RGB), in the file's own number type.
+    pixels: "Array"
+    #: None where the file has no time base.
+    time_s: float | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which series to read from a file that has several. Each counts from 0."""
+
+    channel: int | None = None
+    plane: int | None = None
+    position: int | None = None
+
+
+@dataclass(frozen=True)
+class Recording:
+    name: str
+    #: Decodes from the start on each call, and raises where the file breaks off.
+    frames: Callable[[], Iterator[Frame]]
+    um_per_px: float | None = None
+    temperature_c: float | None = None
+
+
+def check_size(frame_count: int, height: int, width: int) -> None:
+    if min(height, width) < MIN_SIDE_PX:
+        raise InputError(f"frames of {width} x {height} are below {MIN_SIDE_PX} pixels a side")
+    if height * width > MAX_FRAME_PIXELS:
+        raise InputError(f"frames of {width} x {height} are past the limit of 5120 x 5120 pixels")
+    if frame_count > MAX_FRAMES:
+        raise InputError(f"{frame_count} frames are past the limit of {MAX_FRAMES}")
+    if frame_count * height * width > MAX_TOTAL_PIXELS:
+        raise InputError(
+            f"{frame_count} frames of {width} x {height} are past the limit of "
+            f"{MAX_TOTAL_PIXELS:,} pixels in all"
+        )
+
+
+def choose(**axes: tuple[int | None, Sequence[object]]) -> list[int]:
+    """An index on each axis, given as option=(the user's choice, the names of the choices)."""
+    missing = []
+    for option, (chosen, names) in axes.items():
+        if (chosen is None and len(names) > 1) or not 0 <= (chosen or 0) < len(names):
+            listed = ", ".join(
+                str(index) if name == index else f"{index} ({name})"
+                for index, name in enumerate(names[:24])
+            )
+            rest = f" ... {len(names) - 1}" if len(names) > 24 else ""
+            missing.append(f"a {option} with --{option}: {listed}{rest}")
+    if missing:
+        raise InputError("choose " + "; and ".join(missing))
+    return [chosen or 0 for chosen, _ in axes.values()]
+
+
+def require_time_axis(frame_count: int, others: dict[str, int]) -> None:
+    """Refuse a still, saying what its planes are instead."""
+    if frame_count < 2:
+        held = " and ".join(f"{count} {name}s" for name, count in others.items() if count > 1)
+        raise InputError(f"has no time axis: it holds {held or 'a single image'}")

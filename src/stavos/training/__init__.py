@@ -1,0 +1,1 @@
+"""Labels, training, export and evaluation. Most of it needs the [torch] extra."""

@@ -1,0 +1,33 @@
+"""Other labs' cameras and microscopes, as changes to a clip."""
+
+import cv2
+import numpy as np
+
+from stavos.arrays import Array
+from stavos.phantom.scene import noise
+
+
+def other_grey(rng: np.random.Generator, frames: Array) -> Array:
+    """... x 3 to ... x 1, through a random colour filter."""
+    mix = np.array([0.299, 0.587, 0.114]) if rng.random() < 0.6 else rng.dirichlet([1, 2, 1])
+    return np.asarray(frames @ mix.astype(np.float32)[:, None])
+
+
+def other_camera(rng: np.random.Generator, frames: Array, grain: float = 1.0) -> Array:
+    """T x S x S x C light from 0 to 1, to uint8, with other optics, exposure and noise."""
+    count, size = frames.shape[:2]
+    frames = np.maximum(frames, 1e-3)
+    if rng.random() < 0.6:
+        frames = frames ** np.float32(np.exp(rng.normal(0, 0.25)))
+    if rng.random() < 0.5:
+        frames = frames * np.exp(rng.uniform(0, 0.2) * noise(rng, size / 3, size))[..., None]
+    if rng.random() < 0.4:
+        sigma = rng.uniform(0.3, 1.3) * size / 96
+        blurred = [cv2.GaussianBlur(frame, (0, 0), sigma) for frame in frames]
+        frames = np.stack(blurred).reshape(frames.shape)
+    exposure = rng.uniform(0.25, 1.05) / np.percentile(frames[0, ::3, ::3], 99)
+    flicker = 1 + rng.normal(0, 0.015, (count, 1, 1, 1)) * (rng.random() < 0.3)
+    frames = frames * (255 * exposure * flicker).astype(np.float32)
+    spread = grain * exposure * np.exp(rng.uniform(np.log(0.2), np.log(4)))
+    frames += np.float32(spread) * rng.standard_normal(frames.shape, np.float32)
+    return np.asarray(np.clip(frames + 0.5, 0, 255), np.uint8)

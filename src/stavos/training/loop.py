@@ -1,0 +1,103 @@
+"""The one training loop: seeded, resumable, in bf16 where the hardware has it."""
+
+import math
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from stavos.errors import InputError
+
+_REPORT_EVERY_S = 30
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    learning_rate: float
+    seed: int = 0
+    weight_decay: float = 1e-2
+    #: Adam with a polynomial decay, in place of AdamW with a warm-up and a cosine.
+    poly: bool = False
+
+    def rate(self, step: int) -> float:
+        if self.poly:
+            return float(self.learning_rate * (1 - step / self.steps) ** 0.9)
+        warm = min(1, (step + 1) / min(100, 0.1 * self.steps))
+        return self.learning_rate * warm * (0.51 + 0.49 * math.cos(math.pi * step / self.steps))
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported()
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+def fit(
+    network: nn.Module,
+    batch_loss: Callable[[np.random.Generator, torch.device], Tensor],
+    schedule: Schedule,
+    checkpoint: Path,
+    purpose: str = "",
+) -> None:
+    """Train in place, going on from `checkpoint` if it exists.
+
+    Each step draws from a generator of its own, so a resumed run ends with the same weights as an
+    unbroken one. `purpose` names the data and settings, which a resumed run must share.
+    """
+    device = best_device()
+    network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    optimiser = (torch.optim.Adam if schedule.poly else torch.optim.AdamW)(
+        trained, betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True
+    )
+    done, run = 0, f"{schedule} {purpose}"
+    if checkpoint.exists():
+        try:
+            saved = dict(torch.load(checkpoint, device, weights_only=True))
+        except Exception as error:  # it may be any file at all
+            raise InputError(f"{checkpoint}: is not ours; choose another --out") from error
+        if saved.get("run") != run:
+            raise InputError(f"{checkpoint}: is of a run with other settings; choose another --out")
+        network.load_state_dict(saved["network"])
+        optimiser.load_state_dict(saved["optimiser"])
+        done = saved["done"]
+    checkpoint.parent.mkdir(parents=True, exist_ok=True)
+
+    losses: list[float] = []
+    reported = time.monotonic()
+    for step in range(done, schedule.steps):
+        optimiser.param_groups[0]["lr"] = schedule.rate(step)
+        torch.manual_seed(schedule.seed * 1_000_003 + step)
+        with mixed_precision(device):
+            loss = batch_loss(np.random.default_rng([abs(schedule.seed), step]), device)
+        optimiser.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        if nn.utils.clip_grad_norm_(trained, 1.0).isfinite():
+            optimiser.step()
+        losses.append(loss.item())
+
+        elapsed = time.monotonic() - reported
+        if elapsed > _REPORT_EVERY_S or step + 1 == schedule.steps:
+            left_min = elapsed / len(losses) * (schedule.steps - step - 1) / 60
+            print(
+                f"step {step + 1}/{schedule.steps}  loss {np.mean(losses):.4f}  "
+                f"{left_min:.1f} min left",
+                file=sys.stderr,
+            )
+            state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
+            torch.save({**state, "done": step + 1, "run": run}, checkpoint.with_suffix(".part"))
+            checkpoint.with_suffix(".part").replace(checkpoint)
+            losses, reported = [], time.monotonic()
+    network.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]

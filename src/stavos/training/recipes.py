@@ -1,0 +1,87 @@
+"""From a data folder to a model's files: fine-tuning, and the shipped weights' own recipe."""
+
+import sys
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from stavos.cycle import FINDER_CHANNELS, FINDER_PX
+from stavos.errors import InputError
+from stavos.geometry import cut
+from stavos.networks.checkpoints import NETWORKS, load_stavos
+from stavos.networks.stavos import Stavos
+from stavos.onnx_graph import WEIGHTS
+from stavos.outlines import read_outline
+from stavos.settings import File
+from stavos.training.clips import SHIPPED, Recipe
+from stavos.training.export import model_files, to_onnx
+from stavos.training.finder import new_finder, train_finder
+from stavos.training.labelled import WINDOW_PX, Sequence, find_annotated, to_sequence
+from stavos.training.loop import Schedule
+from stavos.training.segmenter import train_segmenter
+
+MODEL_FILES = ("model.safetensors", "encode.onnx", "start.onnx", "step.onnx", "finder.onnx")
+#: Model-labelled: the ventricle in two videos that have no other outline, and each atrium.
+OUR_OUTLINES = Path(__file__).parent / "outlines"
+#: The first stage of a rebuild sees these alone. They have no reference outline and are never
+#: scored, so all folds of a cross-validation can share that stage.
+_UNSCORED = ("N0084", "N0094")
+_SEGMENTER_STAGES = Schedule(3000, 2e-3), Schedule(1500, 1e-3, seed=1)
+_FINDER_STAGES = Schedule(3000, 3e-3), Schedule(1000, 1.5e-3, seed=1)
+
+
+def _sequences(data: Path, leave_out: Collection[str], extra: list[Path]) -> list[Sequence]:
+    sequences, unmet = [], set(leave_out)
+    for one in find_annotated(data, extra):
+        unmet.discard(one.name)
+        if one.name not in leave_out:
+            sequences.append(to_sequence(one))
+            print(
+                f"{one.name}: {len(sequences[-1].labelled)} of {len(one.footage)} frames labelled",
+                file=sys.stderr,
+            )
+    if unmet or not sequences:
+        raise InputError(f"--leave-out must name some of the sequences in {data}, and not all")
+    return sequences
+
+
+def _starting_network(model: str, seed: int) -> Stavos:
+    if model.startswith("new-") and model[4:] in NETWORKS:
+        torch.manual_seed(seed)
+        network = NETWORKS[model[4:]]()
+        network.encoder.load_pretrained()
+        return network
+    path = WEIGHTS if model == "compact" else Path(model)
+    return load_stavos(path / "model.safetensors" if path.is_dir() else path)
+
+
+def fine_tune(
+    data: Path, leave_out: Collection[str], model: str, schedule: Schedule, checkpoint: Path
+) -> list[File]:
+    network = _starting_network(model, schedule.seed)
+    sequences = _sequences(data, leave_out, [])
+    train_segmenter(network, sequences, Recipe(), schedule, checkpoint)
+    return model_files(network)
+
+
+def rebuild(data: Path, leave_out: Collection[str], checkpoints: Path) -> list[File]:
+    """`data` holds the seven medaka videos and their outlines."""
+    sequences = _sequences(data, leave_out, [OUR_OUTLINES])
+    atria = {}
+    for one in sequences:
+        file = File.read(OUR_OUTLINES / f"{one.name}_atrium.json")
+        mask = read_outline(file.name, file.content, (480, 640), "atrium").mask
+        atria[one.name] = cut(255 * mask.astype(np.uint8), one.placement, WINDOW_PX)
+    stages = [one for one in sequences if one.name in _UNSCORED], sequences
+    segmenter = _starting_network("new-compact", 0)
+    for stage, (some, schedule) in enumerate(zip(stages, _SEGMENTER_STAGES, strict=True), 1):
+        train_segmenter(segmenter, some, SHIPPED, schedule, checkpoints / f"segmenter-{stage}.pt")
+    torch.manual_seed(0)
+    finder = new_finder()
+    for stage, (some, schedule) in enumerate(zip(stages, _FINDER_STAGES, strict=True), 1):
+        hearts = [(one, atria[one.name]) for one in some]
+        train_finder(finder, hearts, schedule, checkpoints / f"finder-{stage}.pt")
+    example = torch.zeros(2, FINDER_CHANNELS, FINDER_PX, FINDER_PX)
+    return [File("finder.onnx", to_onnx(finder, (example,))), *model_files(segmenter)]

@@ -1,0 +1,86 @@
+"""The loss of a STAVOS network on a batch of clips."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from stavos.geometry import signed_distance
+from stavos.networks.matching import Templates
+from stavos.networks.stavos import Prediction, Stavos
+from stavos.training.clips import Clip, ClipMaker, Recipe
+from stavos.training.labelled import Sequence
+from stavos.training.loop import Schedule, fit
+
+
+def train_segmenter(
+    network: Stavos, sequences: list[Sequence], recipe: Recipe, schedule: Schedule, checkpoint: Path
+) -> None:
+    make = ClipMaker(sequences, recipe, network.crop_px, network.in_colour)
+
+    def batch_loss(rng: np.random.Generator, device: torch.device) -> Tensor:
+        network.encoder.eval()
+        return clips_loss(network, [make(rng) for _ in range(recipe.batch)], device)
+
+    purpose = f"{recipe} {[(one.name, int(one.masks.sum())) for one in sequences]}"
+    fit(network, batch_loss, schedule, checkpoint, purpose)
+    network.trained_on = tuple(sorted({*network.trained_on, *(one.name for one in sequences)}))
+
+
+def clips_loss(network: Stavos, clips: list[Clip], device: torch.device) -> Tensor:
+    def stacked(field: str) -> Tensor:
+        """Time first."""
+        return torch.from_numpy(np.stack([getattr(clip, field) for clip in clips], 1)).to(device)
+
+    frames, masks, restart = stacked("frames"), stacked("masks")[:, :, None], stacked("restart")
+    distances = np.stack([signed_distance(clip.masks[0]) for clip in clips])
+    distance = torch.from_numpy(distances)[:, None].to(device)
+    encoded = network.encode(frames.flatten(0, 1))
+    guide, *later = zip(*(feature.split(len(clips)) for feature in encoded), strict=True)
+    first = state = network.start(guide, distance)
+    steps = []
+    for features, again in zip(later, restart[1:], strict=True):
+        state = Templates(
+            *(
+                torch.where(again.reshape(-1, *[1] * (old.ndim - 1)), new, old)
+                for new, old in zip(first, state, strict=True)
+            )
+        )
+        prediction, state = network.step(features, guide, distance, state)
+        steps.append(prediction)
+    whole = Prediction(
+        torch.cat([step.logits for step in steps]).float(),
+        torch.cat([step.confidence for step in steps]).float(),
+        tuple(map(torch.cat, zip(*(step.flows for step in steps), strict=True))),
+    )
+    has_flow = torch.tensor([clip.has_flow for clip in clips], device=device).repeat(len(later))
+    truth = (part[1:].flatten(0, 1) for part in (masks, stacked("flows"), stacked("spoiled")))
+    with torch.autocast(device.type, enabled=False):
+        return _loss(whole, has_flow, *truth)
+
+
+def _loss(
+    prediction: Prediction, has_flow: Tensor, masks: Tensor, flows: Tensor, spoiled: Tensor
+) -> Tensor:
+    image = (1, 2, 3)
+    drawn = prediction.logits.sigmoid()
+    overlap = torch.minimum(drawn, masks).sum(image) / (torch.maximum(drawn, masks).sum(image) + 1)
+    entropy = functional.binary_cross_entropy_with_logits(
+        prediction.logits, masks, reduction="none"
+    )
+    size_error = ((drawn.sum(image) + 1) / (masks.sum(image) + 1)).log().abs()
+    loss = entropy.mean(image) + 3 * (1 - overlap) + size_error
+
+    near = functional.max_pool2d(functional.avg_pool2d(masks, 4), 3, 1, 1)
+    for flow, weight in zip(prediction.flows, (0.08, 0.1), strict=False):
+        miss = ((flow - flows).square().sum(1, keepdim=True) + 0.01).sqrt()
+        loss = loss + weight * has_flow * (miss * near).sum(image) / (near.sum(image) + 1)
+        bends = flow.diff(2, 2).abs().mean(image) + flow.diff(2, 3).abs().mean(image)
+        loss = loss + weight * 3 * bends
+    loss = (loss * ~spoiled).mean()
+    if prediction.confidence.requires_grad:
+        reached = torch.where(spoiled, 0, (overlap.detach() / 0.985).clamp(max=1))
+        loss = loss + 0.3 * functional.binary_cross_entropy(prediction.confidence, reached)
+    return loss
