@@ -42,7 +42,7 @@ def plate_warnings(plate: Plate, embryos: list[Embryo]) -> list[str]:
             order = np.array([one.order for one in beating], float)
             if effect := _effect(beating, order / max(np.ptp(order), 1)):
                 warnings.append(
-                    f"Drift{during}: the rate changes by {effect:+.0%} from the first well imaged to the last."
+                    f"Drift{during}: the rate changes by {effect:+.0%} along the imaging order."
                 )
     return warnings
 

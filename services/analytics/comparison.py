@@ -136,9 +136,9 @@ def _group(
         return group
     if metric in FINDINGS:
         counts = [[int(some.sum()), int(len(some) - some.sum())] for some in (values, control)]
-        return replace(group, p_value=float(stats.fisher_exact(counts, "greater").pvalue))
+        return replace(group, p_value=float(stats.fisher_exact(np.array(counts), "greater").pvalue))
 
-    difference, control_sd = group.mean - float(control.mean()), float(control.std(ddof=1))
+    difference, control_sd = float(values.mean() - control.mean()), float(control.std(ddof=1))
     if not control_sd:
         return group
     # A treatment's own few embryos may happen to agree, so it is never taken to vary less than the

@@ -58,18 +58,20 @@ def fit_curve(
     allowed = best.cost + variance * stats.f.ppf(0.95, 1, freedom) / 2
 
     def excess(fixed: float) -> float:
-        free = [0, 1, 3]
-        narrowed = [np.take(side, free) for side in bounds]
-        fit = optimize.least_squares(
-            lambda p: residuals(np.insert(p, 2, fixed)), best.x[free], bounds=narrowed
-        )
+        def others(parameters: Floats) -> Floats:
+            return residuals(np.insert(parameters, 2, fixed))
+
+        lower, upper, start = (np.delete(one, 2) for one in (*bounds, best.x))
+        fit = optimize.least_squares(others, start, bounds=(lower, upper))
         return float(fit.cost - allowed)
 
     outside = tested[0] - np.log(10), tested[-1] + np.log(10)
     if not tested[0] <= log_ec50 <= tested[-1]:
         side = "below" if log_ec50 < tested[0] else "above"
         return replace(curve, note=f"The EC50 lies {side} the tested doses.")
-    if min(map(excess, outside)) <= 0:
+    # A plateau shows in two doses past the EC50, unless the effect can go no further.
+    levelled = log_ec50 <= tested[-2] or min(plateau, highest - plateau) < 0.02
+    if not levelled or min(map(excess, (outside[0], tested[-1]))) <= 0:
         return replace(
             curve, note="The effect reaches no plateau, so the doses do not fix an EC50."
         )

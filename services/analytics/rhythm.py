@@ -17,6 +17,8 @@ _PREMATURE_PERIODS = 0.8
 _IRREGULAR_SPREAD = 0.1
 #: A late frame or two is a camera's ordinary jitter, and no gap worth a flag.
 _GAP_FRAMES = 3.5
+#: Block needs an atrium this even. One that merely has two humps a beat spaces them unevenly.
+_STEADY_ATRIUM = 0.12
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def _conduction(ventricle: Beats, atrium: Beats) -> tuple[list[Event], float | N
     if atrium.rate_bpm is None:
         return [], None
     period_s = float(np.median(atrium.intervals_s))
-    steady = np.mean(np.abs(atrium.intervals_s / period_s - 1) < 0.2) >= 0.8
+    steady = np.mean(np.abs(atrium.intervals_s / period_s - 1) < _STEADY_ATRIUM) >= 0.8
     blocked, surplus, missed = [], 0, 0
     for index in np.flatnonzero(ventricle.whole):
         start_s, end_s = ventricle.times_s[index : index + 2]
@@ -120,12 +122,9 @@ def _conduction(ventricle: Beats, atrium: Beats) -> tuple[list[Event], float | N
             blocked += [Event("av_block", float(time_s), 0.0) for time_s in between[1:]]
         else:
             surplus += len(between) > 1
-    # An atrium that seems to skip beats, or to beat at random, was not seen well enough.
-    if missed + surplus > 0.2 * len(ventricle.intervals_s) + 1:
+    # An atrium that seems to skip beats, or to add some at random, was not seen well enough.
+    if missed or surplus:
         return [], None
-    return (
-        blocked,
-        atrium.rate_bpm
-        if not missed or (steady and missed <= 1 and atrium.intervals_s.max() < 1.5 * period_s)
-        else None,
-    )
+    first_s, last_s = ventricle.times_s[[0, -1]] + [-period_s, period_s]
+    checked = (atrium.times_s[:-1] > first_s) & (atrium.times_s[1:] < last_s)
+    return blocked, Beats(atrium.times_s, atrium.whole & checked).rate_bpm

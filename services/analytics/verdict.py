@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stavos.arrays import Floats
-from stavos.beats import NO_BEATS, Beats, find_beats
+from stavos.beats import ALIKE, NO_BEATS, Beats, find_beats
 from stavos.clip import TRACKED, Clip, Measurements, Scene, Shapes, Tracking
 from stavos.results import Beat, Flag, Status, Summary
 from stavos.services.analytics.function import Pumping, measure_beats, measure_shapes
@@ -18,8 +18,6 @@ _SHORTEST_STILL_S = 3.0
 _FASTEST_BPM = 360.0
 #: With fewer frames a beat, ED and ES fall between frames.
 _FRAMES_A_BEAT = 4.0
-#: Beats resemble each other at least this well; noise that is cut at its dips does not.
-_ALIKE = 0.8
 #: The wall is resolved if the finder's views agree on it, and it is this many pixels across.
 _SURE_GUIDE = 0.72
 _NARROWEST_PX = 20.0
@@ -58,7 +56,7 @@ def measure(clip: Clip, tracking: Tracking | None) -> Measurements:
         return Measurements(summary(*refusal), shapes, events=tuple(gaps))
 
     atrium = find_beats(times_s, clip.atrium_signal) if len(clip.atrium_signal) else NO_BEATS
-    atrium = atrium if atrium.likeness >= _ALIKE else NO_BEATS
+    atrium = atrium if atrium.likeness >= ALIKE else NO_BEATS
     rhythm = read_rhythm(seen_s, ventricle, atrium)
     usable = resolved and fps * period_s >= _FRAMES_A_BEAT
     beats = measure_beats(times_s, ventricle, shapes if usable else None, clip.um_per_px)
@@ -110,7 +108,7 @@ def _ventricle_beats(clip: Clip, shapes: Shapes) -> tuple[Beats, Floats, bool]:
         clip.guide_confidence < _SURE_GUIDE
         or not by_area.rate_bpm
         or not by_pixels.rate_bpm
-        or by_area.likeness < _ALIKE
+        or by_area.likeness < ALIKE
         or np.median(shapes.minor_axis_px[tracked]) < _NARROWEST_PX
     ):
         return by_pixels, clip.times_s[seen], False
@@ -146,21 +144,18 @@ def _refusal(clip: Clip, beats: Beats, fps: float) -> tuple[Status, str] | None:
         return Status.NO_BEAT, f"There is an embryo, and nothing in it beats in {length_s:.1f} s."
     if beats.rate_bpm is None:
         return Status.UNRELIABLE, f"{short}: it shows motion, but fewer than three beats."
-    if beats.likeness < _ALIKE:
-        return Status.UNRELIABLE, "Something moves, but it does not repeat as a heartbeat does."
     period_s = float(np.median(beats.intervals_s))
     alias_bpm = 60 * fps - 60 / period_s
-    uneven = float(np.percentile(np.abs(beats.intervals_s / period_s - 1), 75))
     # An alias that leaves this many even frames a beat needs a heart in step with the camera.
-    if fps * period_s < 2.4 or (alias_bpm < _FASTEST_BPM and (fps * period_s < 7 or uneven > 0.1)):
+    if fps * period_s < 2.4 or (alias_bpm < _FASTEST_BPM and (fps * period_s < 7 or beats.unevenness > 0.1)):
         return (
             Status.UNRELIABLE,
             f"{fps:.3g} frames a second are too few to tell this heart's rate.",
         )
     if fps * period_s < _FRAMES_A_BEAT and np.abs(beats.intervals_s / period_s - 1).max() > 0.5:
         return Status.UNRELIABLE, f"{fps:.3g} frames a second are too few to count these beats."
-    if uneven > 0.3 and beats.likeness < 0.9:
-        return Status.UNRELIABLE, "Something moves, but too unevenly to be counted as beats."
+    if not beats.is_convincing:
+        return Status.UNRELIABLE, "Something moves, but it does not repeat as a heartbeat does."
     return None
 
 

@@ -29,8 +29,8 @@ class Pipeline:
         )
 
     def describe(self) -> segmenter_pb2.DescribeModelResponse:
-        model: segmenter_pb2.DescribeModelResponse
-        model = self._segmenter("DescribeModel", segmenter_pb2.DescribeModelRequest())
+        request = segmenter_pb2.DescribeModelRequest()
+        model: segmenter_pb2.DescribeModelResponse = self._segmenter("DescribeModel", request)
         return model
 
     def analyze(

@@ -50,7 +50,7 @@ class RemoteStage:
                 raise unsent[0]
 
     def _await_service(self) -> None:
-        """A service that was down already is no recording's fault; one that dies in a call may be."""
+        """A service that is down already is no recording's fault; one that dies later may be."""
         try:
             answer = self._health.Check(
                 health_pb2.HealthCheckRequest(), timeout=3, wait_for_ready=True

@@ -185,6 +185,7 @@ class Workers:
         if lease.spec.assay != pb.ASSAY_BLASTOCYST:
             status = results_pb2.Status.Name(job.summary.status or results_pb2.STATUS_FAILED)
             metrics.VERDICTS.labels(status.removeprefix("STATUS_").lower()).inc()
+        metrics.JOBS_ENDED.inc()
         log.info("job ended", extra={"state": pb.State.Name(job.state), "attempts": job.attempts})
         self.changes.announce()
         self._store.remove(input_part(job.id))

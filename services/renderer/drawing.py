@@ -58,7 +58,7 @@ def indexed(picture: Array | Image.Image, palette: Image.Image) -> Image.Image:
 
 
 def gif(frames: Sequence[Image.Image], times_s: Floats) -> bytes:
-    """GIF counts in hundredths of a second, so times are rounded, not delays: no error builds up."""
+    """GIF counts in hundredths of a second. Rounding times, not delays, lets no error build up."""
     last_s = times_s[-1] + (np.median(np.diff(times_s)) if len(times_s) > 1 else 1)
     hundredths = np.round(100 * (np.append(times_s, last_s) - times_s[0]))
     # Browsers slow a delay below 20 ms to 100 ms.

@@ -29,27 +29,20 @@ def _set_environment(home: Path, private: bool) -> None:
 
 
 @contextmanager
-def ray_backend(address: str, models: Models, most_replicas: int) -> Iterator[Backend]:
+def connected(address: str, cpus: int) -> Iterator[None]:
     """`address` is `local`, or that of a cluster on one of whose nodes this process runs."""
-    private = address == "local"
-    if private and models.device == "cpu":
-        load_model(models.heart)  # a bad model gets its one line here, not a replica's traceback
-    if models.heart != "compact":
-        models = replace(models, heart=str(Path(models.heart).absolute()))
     with TemporaryDirectory(prefix="stavos-", ignore_cleanup_errors=True) as home:
-        _set_environment(Path(home), private)
+        _set_environment(Path(home), address == "local")
         import ray
         from ray import serve
 
-        from stavos.services.segmenter.ray_replica import RayBackend, replicas
-
-        if private:
+        if address == "local":
             ray.init(
                 address="local",
                 include_dashboard=False,
                 _node_ip_address="127.0.0.1",
                 resources={"TPU": 0},
-                num_cpus=most_replicas,
+                num_cpus=cpus,
                 object_store_memory=1_000_000_000,
                 log_to_driver=False,
                 _temp_dir=home,
@@ -58,7 +51,21 @@ def ray_backend(address: str, models: Models, most_replicas: int) -> Iterator[Ba
             ray.init(address=address, log_to_driver=False)
         try:
             serve.start(proxy_location="Disabled")
-            application = replicas(models, 1, most_replicas, private=private)
-            yield RayBackend(serve.run(application, name="stavos", route_prefix=None))
+            yield
         finally:
             ray.shutdown()
+
+
+@contextmanager
+def ray_backend(address: str, models: Models, most_replicas: int) -> Iterator[Backend]:
+    if address == "local" and models.device == "cpu":
+        load_model(models.heart)  # a bad model gets its one line here, not a replica's traceback
+    if models.heart != "compact":
+        models = replace(models, heart=str(Path(models.heart).absolute()))
+    with connected(address, most_replicas):
+        from ray import serve
+
+        from stavos.services.segmenter.ray_replica import RayBackend, replicas
+
+        application = replicas(models, 1, most_replicas, private=address == "local")
+        yield RayBackend(serve.run(application, name="stavos", route_prefix=None))

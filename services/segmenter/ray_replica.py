@@ -30,7 +30,7 @@ class Replica:
         if private:
             keep_replica_port_on_loopback()
         self._backend = LocalBackend(models)
-        self._batched.set_max_batch_size(_BATCH[models.device])
+        self._batched.set_max_batch_size(_BATCH[models.device])  # type: ignore[attr-defined]
         # The first run is the slow one, and a replica is ready only once this returns.
         model = self._backend.model
         frames = np.zeros((3, model.crop_px, model.crop_px, 3 if model.in_colour else 1), np.uint8)

@@ -17,7 +17,9 @@ _BATCH_PIXELS = {"cuda": 2048 * 96 * 96, "cpu": 16 * 96 * 96}
 
 
 class TorchModel:
-    def __init__(self, weights: Path, device: str) -> None:
+    def __init__(self, weights: Path, device: str, bf16: bool | None = None) -> None:
+        """bf16 is the default on CUDA."""
+        self._bf16 = device == "cuda" if bf16 is None else bf16
         self._cuda = device == "cuda"
         if self._cuda and not torch.cuda.is_available():
             raise InputError("--device cuda: PyTorch finds no CUDA device")
@@ -39,7 +41,7 @@ class TorchModel:
         return torch.cat(list(tensors)).cpu().numpy()
 
     def _run(self, graph: nn.Module, *inputs: Tensor) -> Tensors:
-        precision = torch.autocast(self._device.type, torch.bfloat16, enabled=self._cuda)
+        precision = torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16)
         try:
             with torch.inference_mode(), precision:
                 outputs: Tensors = graph(*inputs)

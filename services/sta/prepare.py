@@ -18,20 +18,26 @@ from stavos.geometry import (
     invert,
     largest_blob,
     reduction,
+    scale_of,
     to_grey,
 )
 from stavos.outlines import read_outline
 from stavos.recordings.footage import Footage
 from stavos.services.sta.chambers import MEAN_BEAT_PX, MEAN_BEAT_ZOOM, Chambers, Finder
 from stavos.services.sta.guides import frame_of
-from stavos.services.sta.search import find_activity, holds_embryo, is_whole_frame_change
+from stavos.services.sta.search import find_activity, holds_embryo
 from stavos.services.sta.signals import SIGNAL_PX, Pulse
-from stavos.services.sta.steadying import SteadyView
+from stavos.steadying import SteadyView
 from stavos.settings import Settings
 from stavos.sharpness import sta_score
 
-#: The embryo `moved` if its heart strayed by this share of the ventricle's diameter.
-_MOVED_DIAMETERS = 0.15
+#: The embryo `moved` if its heart travelled this share of the ventricle's diameter in this time.
+#: Mounted embryos creep more slowly, which is followed and needs no flag.
+_JUMP_DIAMETERS, _JUMP_S = 0.1, 0.5
+#: The main change holds at least this share of all change in a heart; in noise it holds less.
+_COHERENT = 0.08
+#: An atrium that the ventricle overlaps changes in two ways, and would seem to beat twice.
+_COHERENT_ATRIUM = 0.4
 MAX_CROP_BYTES = 900_000_000
 _PREVIEW_ZOOM = 1.4
 #: A GIF shows this much of a recording, at no more frames a second than browsers play.
@@ -84,11 +90,14 @@ def prepare(
         raise InputError(f"{len(footage)} frames are too many for this model's {crop_px} px crop")
 
     view = SteadyView(footage)
-    motions = view.frame_motions()
-    wall = None
-    if outline is not None and guide_frame is not None:
-        wall = _Wall(outline.mask, invert(motions[guide_frame]))
-    heart = _find_heart(footage, view, times_s, finder, wall)
+
+    def drawn() -> _Wall | None:
+        if outline is None or guide_frame is None:
+            return None
+        return _Wall(outline.mask, invert(view.frame_motions()[guide_frame]))
+
+    heart = _find_heart(footage, view, times_s, finder, drawn(), guide_frame if outline else None)
+    wall, motions = drawn(), view.frame_motions()  # the search may have found further motion
     confidence = 1.0 if wall else 0.0
     if wall is None and heart and heart.chambers:
         wall = _Wall(heart.chambers.ventricle, heart.chambers.placement)
@@ -101,7 +110,6 @@ def prepare(
     elif heart:
         window = heart.window
     poses = compose(motions, window.placement(1))
-    strayed = np.linalg.norm(poses[:, :, 2] - np.median(poses[:, :, 2], 0), axis=1).max()
     clip = Clip(
         name=footage.recording.name,
         times_s=times_s,
@@ -112,8 +120,7 @@ def prepare(
         um_per_px=settings.um_per_px or footage.recording.um_per_px,
         temperature_c=footage.recording.temperature_c,
         truncated=footage.truncated,
-        moved=bool(strayed > _MOVED_DIAMETERS * window.side_px / CROP_DIAMETERS)
-        or bool(heart and not heart.pulse.seen.all()),
+        moved=_jumped(poses, times_s) or bool(heart and not heart.pulse.seen.all()),
         guide_confidence=confidence,
     )
     if heart:
@@ -129,23 +136,41 @@ def prepare(
     return Prepared(clip, crop, _preview(footage, clip, settings.media))
 
 
+def _jumped(poses: Floats, times_s: Floats) -> bool:
+    edges = poses @ np.array([[0.25, -0.25, 0, 0], [0, 0, 0.25, -0.25], [1, 1, 1, 1]])
+    later = np.minimum(np.searchsorted(times_s, times_s + _JUMP_S), len(times_s) - 1)
+    travel_px = np.linalg.norm(edges[later] - edges, axis=1).max()
+    return bool(travel_px > _JUMP_DIAMETERS * scale_of(poses[0]) / CROP_DIAMETERS)
+
+
 def _find_heart(
-    footage: Footage, view: SteadyView, times_s: Floats, finder: Finder, drawn: _Wall | None
+    footage: Footage, view: SteadyView, times_s: Floats, finder: Finder, drawn: _Wall | None, drawn_on: int | None
 ) -> _Heart | None:
-    active = find_activity(view, times_s) if len(footage) >= 5 else None
-    if active is None:
+    activity = find_activity(view, times_s) if len(footage) >= 5 else None
+    if activity is None:
         return None
-    factor, motions = footage.thumbnail_factor, view.frame_motions()
-    x, y = reduction(factor) @ [active.x_px, active.y_px, 1]
-    window = Window(x, y, active.side_px * factor)
+    active, faint = activity
+    to_frame = reduction(footage.thumbnail_factor)
+    window = active.through(to_frame)
     if drawn:  # the user may have outlined one of several hearts
         window = Window.around(drawn.mask, 3, drawn.placement)
-    crops = footage.crops(compose(motions, window.placement(SIGNAL_PX)), SIGNAL_PX)
-    pulse = Pulse(crops, times_s, view.gains)
-    signal = pulse.signal()
-    if is_whole_frame_change(view, signal):
+
+    def watch() -> Pulse:
+        placements = compose(view.frame_motions(), window.placement(SIGNAL_PX))
+        return Pulse(footage.crops(placements, SIGNAL_PX), view.gains, drawn_on)
+
+    pulse = watch()
+    signal, coherence = pulse.signal()
+    if coherence < _COHERENT:
         return None
+    if not pulse.seen.all():
+        view.follow(window.through(invert(to_frame)), pulse.seen)
+        pulse = watch()
+        signal, _ = pulse.signal()
+    motions = view.frame_motions()
     beats = find_beats(times_s, signal)
+    if faint and not beats.is_convincing:
+        return None
     if not beats.whole.any():
         return _Heart(window, pulse, np.empty((0, 2)), None)
 
@@ -160,7 +185,7 @@ def _find_heart(
 
 def _with_signals(clip: Clip, heart: _Heart, wall: _Wall | None) -> Clip:
     if wall is None:
-        return replace(clip, ventricle_signal=heart.pulse.signal())
+        return replace(clip, ventricle_signal=heart.pulse.signal()[0])
     placement = heart.window.placement(SIGNAL_PX)
     ventricle = wall.within(placement, SIGNAL_PX)
     atrium = np.zeros_like(ventricle)
@@ -168,9 +193,12 @@ def _with_signals(clip: Clip, heart: _Heart, wall: _Wall | None) -> Clip:
         atrium = _Wall(heart.chambers.atrium, heart.chambers.placement).within(placement, SIGNAL_PX)
     # Where the two overlap, a pixel speaks for neither.
     own = cv2.blur(ventricle, (3, 3)) ** 2 * (1 - atrium)
-    clip = replace(clip, ventricle_signal=heart.pulse.signal(own if own.max() > 0.1 else None))
+    clip = replace(clip, ventricle_signal=heart.pulse.signal(own if own.max() > 0.1 else None)[0])
     own = atrium**2 * (1 - cv2.blur(ventricle, (3, 3))) ** 2
-    return replace(clip, atrium_signal=heart.pulse.signal(own)) if own.max() > 0.15 else clip
+    if own.max() < 0.15:
+        return clip
+    signal, coherence = heart.pulse.signal(own)
+    return replace(clip, atrium_signal=signal) if coherence >= _COHERENT_ATRIUM else clip
 
 
 def _guide(

@@ -21,6 +21,9 @@ _EDGE_SWING = 0.8
 _EQUAL_HUMPS = 0.85
 #: A step between frames hides a beat if it is both unusually long and this share of a period.
 _BLIND_PERIODS = 0.35
+#: Beats resemble each other at least this well. Where they are few or uneven, their likeness is the
+#: only evidence that they are beats.
+ALIKE, _VERY_ALIKE = 0.8, 0.93
 _UPSAMPLING = 4
 
 
@@ -40,6 +43,19 @@ class Beats:
     def rate_bpm(self) -> float | None:
         """60 x intervals / their total time: pauses count, gaps in the recording do not."""
         return float(60 / self.intervals_s.mean()) if len(self.intervals_s) >= 2 else None
+
+    @property
+    def unevenness(self) -> float:
+        """Three intervals in four lie within this share of the median."""
+        return float(np.percentile(np.abs(self.intervals_s / np.median(self.intervals_s) - 1), 75))
+
+    @property
+    def is_convincing(self) -> bool:
+        """Whether these are beats, and not noise cut at its dips."""
+        if self.rate_bpm is None:
+            return False
+        regular = self.unevenness <= 0.1 and len(self.times_s) >= 6
+        return self.likeness >= (ALIKE if regular else _VERY_ALIKE)
 
 
 NO_BEATS = Beats(np.empty(0), np.empty(0, bool))

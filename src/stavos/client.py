@@ -188,7 +188,7 @@ class Client:
         write_files(Path(folder), self.files(job), RECORDING_FILES)
 
     def table(self, item: Job | Screen, name: str) -> "pandas.DataFrame":
-        """A job's `frames`, `beats` or `events`; a screen's `wells`, `groups` or `dose_response`."""
+        """One of a job's or a screen's CSV files, such as `beats` or `wells`."""
         import pandas
 
         if isinstance(item, Job):

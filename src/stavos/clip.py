@@ -10,7 +10,7 @@ from stavos.geometry import Window, compose
 from stavos.results import Beat, Event, Summary
 
 #: Below this expected IoU a frame's outline is not used.
-TRACKED = 0.7
+TRACKED = 0.6
 
 
 def _nothing() -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from stavos.arrays import Array
 from stavos.clip import Crop
 from stavos.errors import InputError
-from stavos.geometry import CROP_DIAMETERS, Window, cut, paste, to_grey
+from stavos.geometry import CROP_DIAMETERS, cut, paste, to_grey
 from stavos.recordings.names import files_in, in_frame_order
 from stavos.services.segmenter.propagation import Model, propagate
 from stavos.sharpness import sta_score
@@ -55,16 +55,11 @@ def score_model(data: Path, model: Model, guide: str, whole_frames: bool) -> Ite
 def track_crop(one: Annotated, model: Model, start: int, wanted: list[int]) -> Array:
     """Boolean masks of the wanted frames, from the mask drawn on frame `start`."""
     size = model.crop_px
-    placement = Window.around(one.masks[start], CROP_DIAMETERS).placement(size)
-    placements = np.broadcast_to(placement, (len(one.footage), 2, 3))
+    placements = one.placements(start, CROP_DIAMETERS, size)
     frames = one.footage.crops(placements, size, grey=not model.in_colour)
-    guide = cut(255 * one.masks[start].astype(np.uint8), placement, size)
-    (tracking,) = propagate(
-        model, [Crop(frames.reshape(-1, size, size, frames[0, 0, 0].size), start, guide)]
-    )
-    return np.stack(
-        [paste(tracking.masks[frame], placement, one.footage.shape) > 0 for frame in wanted]
-    )
+    guide = cut(255 * one.masks[start].astype(np.uint8), placements[start], size)
+    (tracking,) = propagate(model, [Crop(frames.reshape(len(frames), size, size, -1), start, guide)])
+    return np.stack([paste(tracking.masks[i], placements[i], one.footage.shape) > 0 for i in wanted])
 
 
 def _track_whole(one: Annotated, model: Model, start: int, wanted: list[int]) -> Array:

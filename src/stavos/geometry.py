@@ -28,6 +28,11 @@ class Window:
         half = step * (size_px - 1) / 2
         return np.array([[step, 0, self.x_px - half], [0, step, self.y_px - half]])
 
+    def through(self, placement: Floats) -> "Window":
+        """The same square in the frame that `placement` leads to."""
+        x, y = (placement @ [self.x_px, self.y_px, 1]).tolist()
+        return Window(x, y, self.side_px * scale_of(placement))
+
     @classmethod
     def around(cls, mask: Array, diameters: float, placement: Floats | None = None) -> "Window":
         """The window centred on a mask; `placement` says where the mask lies in the frame."""
@@ -36,9 +41,8 @@ class Window:
         major, minor = axes(mask)
         # A long, thin chamber needs more room than its area suggests.
         side = diameters * max(np.sqrt(major * minor), 0.7 * major)
-        if placement is not None:
-            centre, side = placement @ [*centre, 1], side * scale_of(placement)
-        return cls(float(centre[0]), float(centre[1]), float(side))
+        window = cls(float(centre[0]), float(centre[1]), float(side))
+        return window if placement is None else window.through(placement)
 
 
 def scale_of(placement: Floats) -> float:
@@ -129,7 +133,7 @@ def signed_distance(coverage: Array) -> Floats:
     fine = cv2.resize(coverage.astype(np.float32), None, fx=2, fy=2) > 0.5
     inside = cv2.distanceTransform(fine.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
     outside = cv2.distanceTransform((~fine).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
-    distance = np.clip(np.where(fine, inside - 0.5, 0.5 - outside) / 2, -max(size), max(size))
+    distance: Array = np.clip(np.where(fine, inside - 0.5, 0.5 - outside) / 2, -max(size), max(size))
     distance = cv2.resize(distance, size, interpolation=cv2.INTER_AREA)
     # Whole pixels stay whole, so that a mask of 0 and 1 can be recovered exactly.
     low, high = np.where(coverage >= 1, 0.5, -np.inf), np.where(coverage <= 0, -0.5, np.inf)

@@ -53,7 +53,7 @@ def read_outline(
         if area < _MIN_AREA_PX2:
             raise InputError("is empty: its outline encloses no area inside the frame")
         if area > 0.9 * outline.mask.size:
-            raise InputError("covers the whole frame; the ventricle must be white on black")
+            raise InputError("covers the whole frame")
     except InputError as error:
         raise InputError(f"guide {name}: {error}") from error
     except Exception as error:  # each parser has its own errors for a damaged file
@@ -98,6 +98,8 @@ def _mask_image(content: bytes, shape: tuple[int, int]) -> Array:
     between = np.count_nonzero((values > 0.2 * top) & (values < 0.8 * top))
     if between > 0.2 * np.count_nonzero(mask):
         raise InputError("is not a mask: it must hold two values, such as 0 and 255")
+    if min(mask[[0, -1]].mean(), mask[:, [0, -1]].mean()) > 0.5:
+        raise InputError("is inverted: the ventricle must be white on black")
     return np.asarray(mask)
 
 

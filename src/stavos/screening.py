@@ -11,6 +11,7 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
 from stavos import __version__
 from stavos.errors import (
@@ -113,7 +114,7 @@ def _kept(folder: Path, stamp: str) -> Summary | None:
 
 def _summary(content: bytes) -> Summary:
     saved = json.loads(content)
-    values = {field.name: saved.get(field.name) for field in fields(Summary)}
+    values: dict[str, Any] = {field.name: saved.get(field.name) for field in fields(Summary)}
     return Summary(
         **values | {"status": Status(saved["status"]), "flags": tuple(map(Flag, saved["flags"]))}
     )

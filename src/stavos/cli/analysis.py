@@ -168,11 +168,11 @@ def demo(options: Namespace) -> None:
         ).summary
         _announce(vars(summary), options.out)
         print(
-            f"The phantom was drawn with {drawn.rate_bpm:.1f} bpm and EF {drawn.ef_percent:.1f} %.\n"
+            f"It was drawn with {drawn.rate_bpm:.1f} bpm and EF {drawn.ef_percent:.1f} %.\n"
         )
 
         folder, out = Path(scratch, "phantom plate"), options.out / "plate"
-        plate.write_plate(folder, rows=3, columns=6)
+        plate.write_plate(folder, rows=3, columns=6, conditions={"A06": "pause", "B04": "empty"})
         screening.screen(
             screening.Screening(folder, out, plate_map=folder / "layout.csv"), _Progress()
         )

@@ -82,7 +82,7 @@ def print_scores(heading: str, rows: Iterable[tuple[str, dict[str, float]]]) -> 
     """As CSV, with their mean."""
     from stavos.services.renderer.tables import as_text
 
-    writer, seen = csv.writer(sys.stdout, lineterminator="\n"), []
+    writer, seen = csv.writer(sys.stdout, lineterminator="\n"), list[dict[str, float]]()
     for name, scores in rows:
         if not seen:
             writer.writerow([heading, *scores])

@@ -57,9 +57,8 @@ class RelativePositions(nn.Module):
             table = self.amplitude * torch.sin(self.frequency * steps + self.phase)
         else:
             table = self.table
-        return table.index_select(1, offsets.flatten() + self.longest - 1).unflatten(
-            1, offsets.shape
-        )
+        vectors: Tensor = table.index_select(1, offsets.flatten() + self.longest - 1)
+        return vectors.reshape(-1, *offsets.shape)
 
 
 class AxialFreeAttention(nn.Module):
@@ -98,7 +97,8 @@ class AxialFreeAttention(nn.Module):
         scores = products.unflatten(1, (self.heads, -1)).sum(2, keepdim=True)
         scores = scores / math.sqrt(self.sizes[0] / self.heads)
         weights = scores.masked_fill(~self.inside, -math.inf).softmax(-1)
-        return (weights * value.unflatten(1, (self.heads, -1))).sum(-1).reshape(x.shape)
+        attended: Tensor = (weights * value.unflatten(1, (self.heads, -1))).sum(-1)
+        return attended.reshape(x.shape)
 
 
 class Aggregation(nn.Module):

@@ -24,7 +24,8 @@ class Cbam(nn.Module):
         mean, peak = x.mean((2, 3), keepdim=True), x.amax((2, 3), keepdim=True)
         x = x * torch.sigmoid(self.channel(mean) + self.channel(peak))
         summary = torch.cat([x.mean(1, keepdim=True), x.amax(1, keepdim=True)], 1)
-        return x * torch.sigmoid(self.spatial(summary))
+        gate: Tensor = torch.sigmoid(self.spatial(summary))
+        return x * gate
 
 
 class Stage(nn.Module):

@@ -26,7 +26,7 @@ class _Start(_Graph):
 
 class _Step(_Graph):
     def forward(self, *inputs: Tensor) -> Tensors:
-        """Features, the guide's features and distance, and the state; to mask, confidence, state."""
+        """From features, the guide's features and distance, and state: mask, confidence, state."""
         *both, distance = inputs[: -len(Templates._fields)]
         features, guide = tuple(both[: len(both) // 2]), tuple(both[len(both) // 2 :])
         past = Templates(*inputs[-len(Templates._fields) :])

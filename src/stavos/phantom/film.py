@@ -35,6 +35,8 @@ class Phantom:
     #: In grey levels of 255.
     noise: float = 2.0
     contrast: float = 1.0
+    #: From -1, a bold wall, to 1, a wall that hardly shows.
+    faint: float = -1.0
     in_colour: bool = True
     #: The SD of the intervals, as a share of the period.
     variability: float = 0.01
@@ -50,14 +52,18 @@ class Film:
     frames: Array
     masks: Array
     times_s: Floats
-    #: Of the beats that the frames show; None without two intervals.
-    rate_bpm: float | None
+    #: When the ventricle is half way through each ejection that the frames span.
+    beats_s: Floats
     ef_percent: float
+
+    @property
+    def rate_bpm(self) -> float | None:
+        return float(60 / np.diff(self.beats_s).mean()) if len(self.beats_s) > 2 else None
 
 
 def film(phantom: Phantom) -> Film:
     rng = np.random.default_rng(phantom.seed)
-    scene, cycle = random_scene(rng, phantom.ef_percent), Cycle.random(rng)
+    scene, cycle = random_scene(rng, phantom.ef_percent, faint=phantom.faint), Cycle.random(rng)
     period_s, middle_s = 60 / phantom.rate_bpm, phantom.length_s / 2
     times_s = np.arange(round(phantom.length_s * phantom.fps)) / phantom.fps
     if phantom.condition == "gap":
@@ -100,8 +106,7 @@ def film(phantom: Phantom) -> Film:
 
     ejections_s = ventricular_s + period_s * cycle.systole / 2
     shown_s = ejections_s[(ejections_s > 0) & (ejections_s < times_s[-1])]
-    rate_bpm = float(60 / np.diff(shown_s).mean()) if len(shown_s) > 2 else None
-    return Film(frames, masks, times_s, rate_bpm, scene.ef_percent)
+    return Film(frames, masks, times_s, shown_s, scene.ef_percent)
 
 
 def _beat_times(rng: np.random.Generator, phantom: Phantom, end_s: float) -> tuple[Floats, Floats]:
@@ -140,7 +145,7 @@ def write_video(path: Path, frames: Array, times_s: Floats, codec: str = "mjpeg"
         stream.height, stream.width = frames.shape[1:3]
         stream.time_base = stream.codec_context.time_base = tick
         stream.pix_fmt = {"mjpeg": "yuvj420p", "ffv1": "bgr0"}.get(codec, "yuv420p")
-        if codec == "mjpeg":
+        if codec in ("mjpeg", "mpeg4"):
             stream.codec_context.qmin = stream.codec_context.qmax = 3
         for pixels, time_s in zip(frames, times_s, strict=True):
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24" if pixels.ndim == 3 else "gray")

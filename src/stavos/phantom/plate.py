@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stavos.phantom.film import Phantom, film, write_video
+from stavos.phantom.film import Condition, Phantom, film, write_video
 from stavos.plates.logistic import logistic
 from stavos.plates.plate import ROWS
 
@@ -12,8 +12,8 @@ EC50 = 3.0
 _HEALTHY_BPM, _DRUGGED_BPM = 140.0, 65.0
 
 
-def write_plate(folder: Path, rows: int, columns: int, seed: int = 0) -> dict[str, Phantom]:
-    """Videos and `layout.csv`. The first column is the vehicle, and the last well's heart is dead."""
+def write_plate(folder: Path, rows: int, columns: int, seed: int = 0, conditions: dict[str, Condition] | None = None) -> dict[str, Phantom]:
+    """Videos and `layout.csv`. The first column is the vehicle."""
     folder.mkdir(parents=True)
     rng = np.random.default_rng(seed)
     doses = np.array([0, *np.geomspace(EC50 / 20, EC50 * 20, columns - 1)])
@@ -24,9 +24,7 @@ def write_plate(folder: Path, rows: int, columns: int, seed: int = 0) -> dict[st
         phantoms[well] = Phantom(
             seed=int(rng.integers(1 << 30)),
             rate_bpm=float(rates[column] * rng.normal(1, 0.02)),
-            condition="dead"
-            if (row + 1, column + 1) == (rows, columns) and rows > 4
-            else "healthy",
+            condition=(conditions or {}).get(well, "healthy"),
             length_s=5,
             width_px=160,
             height_px=128,

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
-from stavos.geometry import sample, transform, turn
+from stavos.geometry import invert, sample, transform, turn
 
 _TEXTURE_PX = 256
 _TEXELS = 20.0  # to a ventricle radius
@@ -108,7 +108,7 @@ class Scene:
             depth = np.maximum(cavity**2 - chamber.radius(u - pool_u, v - pool_v) ** 2, 0)
             depth = np.sqrt(depth + 0.02) - 0.02**0.5
             blood += chamber.blood_density * depth * trabeculae
-            at_rest = cv2.invertAffineTransform(chamber.to_own(0))
+            at_rest = invert(chamber.to_own(0))
             rest_x, rest_y = transform(at_rest, u, v)
             pull = self.drag * np.exp(-1.5 * np.maximum(radius - 1, 0))
             dragged_x += pull * (rest_x - x)
@@ -198,7 +198,7 @@ def random_scene(
 ) -> Scene:
     """`plain` draws flat shapes; at `overlap` 1 the atrium lies half behind the ventricle.
 
-    At `faint` 1 the walls hardly show, as in many real videos.
+    At `faint` 1 the walls hardly show, as in many real videos; at -1 they are bold.
     """
     angle, side = rng.uniform(0, 2 * np.pi), rng.choice([-1, 1])
     blood = rng.uniform(0.2, 0.7)
@@ -227,7 +227,8 @@ def random_scene(
             one,
             rim_density=one.rim_density * (1 - faint),
             wall_density=one.wall_density * (1 - 0.7 * faint),
-            churn=0.8 * faint,
+            muscle=one.muscle * (1 - min(faint, 0)),
+            churn=0.8 * max(faint, 0),
         )
         for one in chambers
     ]

@@ -31,7 +31,7 @@ class Found:
     def settings(self, shared: Settings) -> Settings:
         # An Acquifer channel was chosen by choosing the files.
         channel = None if parse_name(self.paths[0]).well and len(self.paths) > 1 else shared.channel
-        return replace(shared, channel=channel, guide=self.guide and File.read(self.guide))
+        return replace(shared, channel=channel, guide=File.read(self.guide) if self.guide else None)
 
 
 def place_name(well: str, position: int | None, loop: int | None) -> str:
@@ -160,7 +160,7 @@ def _named(found: list[Found]) -> list[Found]:
 
 
 def _with_guides(found: list[Found]) -> list[Found]:
-    """NAME.json or NAME_FRAME.json (or .roi, or _mask.png) beside the recording or among its frames."""
+    """NAME or NAME_FRAME, as .json, .roi or _mask.png, beside the recording or among its frames."""
     listings: dict[Path, list[Path]] = {}
 
     def beside(folder: Path, stems: set[str], taken: set[str]) -> Iterator[Path]:

@@ -131,7 +131,7 @@ def _parse(rows: list[Row], start: int) -> PlateMap:
     for number, row in enumerate(rows[start + 1 :], start + 2):
         if any(map(_text, row[len(header) :])):
             raise InputError(
-                f"row {number} has more cells than the header; quote a cell that holds the separator"
+                f"row {number} has more cells than the header; quote cells that hold a separator"
             )
         row = [*row, *[""] * (len(header) - len(row))]
         ours = {name: row[index] for name, index in columns.items()}
@@ -186,9 +186,9 @@ def _doses(cells: dict[int, str | float], unit: str) -> tuple[dict[int, float | 
     for number, found in written.items():
         digits = re.sub("[' ](?=\\d{3}(\\D|$))", "", found[1].strip())
         mark = _decimal_mark(digits) or (next(iter(marks)) if len(marks) == 1 else None)
-        if (mark is None and "," in digits) or (mark is None and "." in digits and len(marks) > 1):
+        if mark is None and re.search("[.,]", digits):
             raise InputError(
-                f"row {number}: the dose {digits!r} may mean thousands or decimals; write it plainly"
+                f"row {number}: the dose {digits!r} may mean thousands or decimals; retype it"
             )
         grouping = "." if mark == "," else ","
         own = (found[3] or "").strip()

@@ -74,7 +74,7 @@ class Footage:
     def times_s(self, fps: float | None = None) -> Floats:
         """Each frame's time from the first: by `fps` if given, or else by the file."""
         if fps is not None:
-            return np.arange(len(self)) / fps
+            return np.array((self.recording.numbers or range(len(self)))[: len(self)]) / fps
         ask = "give the camera's frame rate with --fps"
         name = self.recording.name
         stamps = np.array(self._stamps, dtype=float)

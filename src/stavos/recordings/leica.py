@@ -32,15 +32,17 @@ def read(path: Path, selection: Selection) -> Recording:
         )
         at = {axis: index for axis, index in (("C", channel), ("Z", plane)) if axis in sizes}
         stamps, times_s = image.timestamps, image.coords.get("T")
-        if len(stamps) and len(stamps) % sizes["T"] == 0:
+        if stamps is not None and len(stamps) and len(stamps) % sizes["T"] == 0:
             times_s = (stamps - stamps[0])[:: len(stamps) // sizes["T"]] / np.timedelta64(1, "s")
         metres = image.coords.get("X")
         um_per_px = None if metres is None else abs(float(metres[1] - metres[0])) * 1e6
 
     def frames() -> Iterator[Frame]:
         with liffile.LifFile(path) as file:
+            image = file.images[position]
+            assert isinstance(image, liffile.LifImage)
             for index in range(sizes["T"]):
-                pixels = file.images[position].frame(T=index, **at)
+                pixels = image.frame(out=None, T=index, **at)
                 yield Frame(pixels, None if times_s is None else float(times_s[index]))
 
     return Recording(path.name, frames, um_per_px)

@@ -38,6 +38,8 @@ class Recording:
     frames: Callable[[], Iterator[Frame]]
     um_per_px: float | None = None
     temperature_c: float | None = None
+    #: Each frame's number in the camera's own count, where some are missing; for `--fps`.
+    numbers: Sequence[int] | None = None
 
 
 def check_size(frame_count: int, height: int, width: int) -> None:

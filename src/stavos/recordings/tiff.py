@@ -62,7 +62,7 @@ def read(path: Path, selection: Selection) -> Recording:
             channel=(selection.channel, range(others.get("C", 1))),
             plane=(selection.plane, range(others.get("Z", 1))),
         )
-        chosen = {"C": channel, "Z": plane, time_axis: slice(None)}
+        chosen: dict[str, Any] = {"C": channel, "Z": plane, time_axis: slice(None)}
         pages = np.arange(np.prod(list(sizes.values()))).reshape(list(sizes.values()))
         indexes = pages[tuple(chosen[axis] for axis in sizes)].tolist()
         if tiff.is_ome:
@@ -89,7 +89,8 @@ def _sizes(tiff: tifffile.TiffFile, position: int) -> dict[str, int]:
 def _ome_scales(
     tiff: tifffile.TiffFile, position: int, count: int, channel: int, plane: int
 ) -> tuple[list[float] | None, float | None]:
-    pixels = ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image/{*}Pixels")[position]
+    document = ElementTree.fromstring(tiff.ome_metadata or "")
+    pixels: Any = document.findall("{*}Image/{*}Pixels")[position]
 
     def value(element: Any, name: str, units: dict[str, float], default: str) -> float | None:
         unit = units.get(element.get(name + "Unit", default))

@@ -136,7 +136,7 @@ class Guard(grpc.ServerInterceptor):
                 )
 
 
-def _status(error: StavosError) -> grpc.Status:
+def _status(error: StavosError) -> Any:
     detail = any_pb2.Any()
     detail.Pack(error_details_pb2.ErrorInfo(reason=error.code, domain="stavos"))
     number = grpc.StatusCode[error.code].value[0]

@@ -2,6 +2,8 @@
 
 from prometheus_client import Counter, Gauge, Histogram
 
+from stavos.results import Status
+
 _SECONDS = (0.005, 0.02, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
 
 REQUESTS = Counter("stavos_requests", "Calls answered", ["method", "code"])
@@ -11,6 +13,9 @@ REQUEST_SECONDS = Histogram(
 STAGE_SECONDS = Histogram("stavos_stage_seconds", "Time in a stage", ["stage"], buckets=_SECONDS)
 FRAMES_SEGMENTED = Counter("stavos_frames_segmented", "Frames outlined")
 VERDICTS = Counter("stavos_verdicts", "Heart jobs ended", ["status"])
+for _status in Status:  # a counter that appears with its first count hides that count from rate()
+    VERDICTS.labels(_status)
+JOBS_ENDED = Counter("stavos_jobs_ended", "Jobs that succeeded or failed")
 RETRIES = Counter("stavos_job_retries", "Attempts that were put back in the queue")
 QUEUE_DEPTH = Gauge("stavos_queue_depth", "Jobs waiting")
 OLDEST_JOB_SECONDS = Gauge("stavos_oldest_job_age_seconds", "Age of the oldest job not yet ended")

@@ -44,7 +44,7 @@ class Server:
         credentials: Credentials,
         stall_s: float = 60.0,
     ) -> None:
-        """`servicers` by service, such as `sta`. With a token set, client certificates are not asked."""
+        """`servicers` by service, such as `sta`. A token takes the place of client certificates."""
         check_exposure(address, credentials)
         largest = 2 * MAX_SMALL_FILE_BYTES if "gateway" in servicers else MAX_MESSAGE_BYTES
         self._server = grpc.server(

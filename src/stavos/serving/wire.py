@@ -40,7 +40,7 @@ def _hints(kind: type) -> dict[str, Any]:
 
 
 def from_message(kind: type[T], message: Message) -> T:
-    values = {}
+    values: dict[str, Any] = {}
     for name, hint in _hints(kind).items():  # type: ignore[arg-type]
         field = message.DESCRIPTOR.fields_by_name[name]
         if isinstance(hint, UnionType):

@@ -289,5 +289,5 @@ def training_scene(seed: int) -> Scene:
     rng = np.random.default_rng([0x7EA1, seed])
     overlap = max(0.0, rng.uniform(-1.2, 1.0))
     plain = rng.random() < 0.15
-    faint = float(np.clip(rng.uniform(-0.6, 1.3), 0, 1)) * (not plain)
+    faint = float(min(rng.uniform(-1.1, 1.3), 1)) * (not plain)
     return random_scene(rng, rng.uniform(3, 75), plain=plain, overlap=overlap, faint=faint)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import warnings
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -34,7 +35,7 @@ def to_onnx(module: nn.Module, inputs: tuple[Tensor, ...], **metadata: str) -> b
         )
     assert program is not None
     model = program.model_proto
-    graph = model.graph
+    graph: Any = model.graph
     # The exporter notes source paths and stack traces, which have no place in shipped files.
     for part in (
         graph,

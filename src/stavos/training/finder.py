@@ -70,7 +70,7 @@ def train_finder(
         inputs, masks = (
             torch.from_numpy(np.stack(part)).to(device) for part in zip(*pairs, strict=True)
         )
-        logits = network(inputs.contiguous(memory_format=torch.channels_last))
+        logits: Tensor = network(inputs.contiguous(memory_format=torch.channels_last))
         drawn = logits.sigmoid()
         dice = (2 * (drawn * masks).sum((2, 3)) + 4) / ((drawn + masks).sum((2, 3)) + 4)
         return 4 * functional.binary_cross_entropy_with_logits(logits, masks) + (1 - dice).mean()

@@ -11,10 +11,11 @@ from PIL import Image
 from stavos import outlines as outline_files
 from stavos.arrays import Array, Floats
 from stavos.errors import InputError
-from stavos.geometry import Window, cut
+from stavos.geometry import Window, compose, cut, invert
 from stavos.recordings import SUFFIXES, open_recording
 from stavos.recordings.footage import Footage
 from stavos.recordings.names import files_in, in_frame_order
+from stavos.steadying import SteadyView
 from stavos.training.spreading import spread
 
 #: Sequences are kept over a window wide enough to hold the whole heart, turned any way.
@@ -30,6 +31,12 @@ class Annotated:
     footage: Footage
     masks: dict[int, Array]
 
+    def placements(self, frame: int, diameters: float, size_px: int) -> Floats:
+        """Of a crop around that frame's mask, following the embryo through every frame."""
+        motions = SteadyView(self.footage).frame_motions()
+        window = Window.around(self.masks[frame], diameters, invert(motions[frame]))
+        return compose(motions, window.placement(size_px))
+
 
 @dataclass(frozen=True)
 class Sequence:
@@ -39,6 +46,7 @@ class Sequence:
     masks: Array
     #: The frames that have a label, in order.
     labelled: Array
+    #: In the frame with the largest outline.
     placement: Floats
 
 
@@ -121,11 +129,11 @@ def _videos(data: Path, extra_outlines: Iterable[Path]) -> Iterable[Annotated]:
 
 def to_sequence(one: Annotated) -> Sequence:
     """Cut out the heart, and spread the masks if only some frames have one."""
-    largest = max(one.masks.values(), key=np.count_nonzero)
-    placement = Window.around(largest, WINDOW_DIAMETERS).placement(WINDOW_PX)
-    frames = one.footage.crops(np.broadcast_to(placement, (len(one.footage), 2, 3)), WINDOW_PX)
+    fullest = max(one.masks, key=lambda frame: np.count_nonzero(one.masks[frame]))
+    placements = one.placements(fullest, WINDOW_DIAMETERS, WINDOW_PX)
+    frames = one.footage.crops(placements, WINDOW_PX)
     drawn = {
-        frame: cut(mask.astype(np.float32), placement, WINDOW_PX)
+        frame: cut(mask.astype(np.float32), placements[frame], WINDOW_PX)
         for frame, mask in one.masks.items()
     }
     if len(drawn) < len(frames):
@@ -139,4 +147,4 @@ def to_sequence(one: Annotated) -> Sequence:
     for frame, coverage in drawn.items():
         masks[frame] = np.round(255 * coverage)
     labelled = np.flatnonzero(masks.max((1, 2)) > 127)
-    return Sequence(one.name, frames, masks, labelled, placement)
+    return Sequence(one.name, frames, masks, labelled, placements[fullest])

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from stavos.arrays import Array
 from stavos.cycle import FINDER_CHANNELS, FINDER_PX
 from stavos.errors import InputError
 from stavos.geometry import cut
@@ -28,8 +29,8 @@ OUR_OUTLINES = Path(__file__).parent / "outlines"
 #: The first stage of a rebuild sees these alone. They have no reference outline and are never
 #: scored, so all folds of a cross-validation can share that stage.
 _UNSCORED = ("N0084", "N0094")
-_SEGMENTER_STAGES = Schedule(3000, 2e-3), Schedule(1500, 1e-3, seed=1)
-_FINDER_STAGES = Schedule(3000, 3e-3), Schedule(1000, 1.5e-3, seed=1)
+_SEGMENTER_STAGES = Schedule(4000, 2e-3), Schedule(1500, 1e-3, seed=1)
+_FINDER_STAGES = Schedule(3500, 3e-3), Schedule(1000, 1.5e-3, seed=1)
 
 
 def _sequences(data: Path, leave_out: Collection[str], extra: list[Path]) -> list[Sequence]:
@@ -69,19 +70,30 @@ def fine_tune(
 def rebuild(data: Path, leave_out: Collection[str], checkpoints: Path) -> list[File]:
     """`data` holds the seven medaka videos and their outlines."""
     sequences = _sequences(data, leave_out, [OUR_OUTLINES])
-    atria = {}
-    for one in sequences:
+    return [_rebuild_finder(sequences, checkpoints), *_rebuild_segmenter(sequences, checkpoints)]
+
+
+def _staged(sequences: list[Sequence]) -> tuple[list[Sequence], ...]:
+    return [one for one in sequences if one.name in _UNSCORED], sequences
+
+
+def _rebuild_segmenter(sequences: list[Sequence], checkpoints: Path) -> list[File]:
+    network = _starting_network("new-compact", 0)
+    for stage, (some, schedule) in enumerate(zip(_staged(sequences), _SEGMENTER_STAGES, strict=True), 1):
+        train_segmenter(network, some, SHIPPED, schedule, checkpoints / f"segmenter-{stage}.pt")
+    return model_files(network)
+
+
+def _rebuild_finder(sequences: list[Sequence], checkpoints: Path) -> File:
+    def atrium(one: Sequence) -> Array:
         file = File.read(OUR_OUTLINES / f"{one.name}_atrium.json")
         mask = read_outline(file.name, file.content, (480, 640), "atrium").mask
-        atria[one.name] = cut(255 * mask.astype(np.uint8), one.placement, WINDOW_PX)
-    stages = [one for one in sequences if one.name in _UNSCORED], sequences
-    segmenter = _starting_network("new-compact", 0)
-    for stage, (some, schedule) in enumerate(zip(stages, _SEGMENTER_STAGES, strict=True), 1):
-        train_segmenter(segmenter, some, SHIPPED, schedule, checkpoints / f"segmenter-{stage}.pt")
+        return cut(255 * mask.astype(np.uint8), one.placement, WINDOW_PX)
+
     torch.manual_seed(0)
-    finder = new_finder()
-    for stage, (some, schedule) in enumerate(zip(stages, _FINDER_STAGES, strict=True), 1):
-        hearts = [(one, atria[one.name]) for one in some]
-        train_finder(finder, hearts, schedule, checkpoints / f"finder-{stage}.pt")
+    network = new_finder()
+    for stage, (some, schedule) in enumerate(zip(_staged(sequences), _FINDER_STAGES, strict=True), 1):
+        hearts = [(one, atrium(one)) for one in some]
+        train_finder(network, hearts, schedule, checkpoints / f"finder-{stage}.pt")
     example = torch.zeros(2, FINDER_CHANNELS, FINDER_PX, FINDER_PX)
-    return [File("finder.onnx", to_onnx(finder, (example,))), *model_files(segmenter)]
+    return File("finder.onnx", to_onnx(network, (example,)))

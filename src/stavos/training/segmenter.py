@@ -38,7 +38,7 @@ def clips_loss(network: Stavos, clips: list[Clip], device: torch.device) -> Tens
     distances = np.stack([signed_distance(clip.masks[0]) for clip in clips])
     distance = torch.from_numpy(distances)[:, None].to(device)
     encoded = network.encode(frames.flatten(0, 1))
-    guide, *later = zip(*(feature.split(len(clips)) for feature in encoded), strict=True)
+    guide, *later = zip(*(torch.split(feature, len(clips)) for feature in encoded), strict=True)
     first = state = network.start(guide, distance)
     steps = []
     for features, again in zip(later, restart[1:], strict=True):

@@ -43,8 +43,8 @@ def train_stills(
 
     def augmented(rng: np.random.Generator) -> tuple[Array, Array]:
         """Scaled, turned, cropped and flipped."""
-        index, middle = rng.integers(len(examples)), (size_px - 1) / 2
-        matrix = cv2.getRotationMatrix2D(
+        index, middle = int(rng.integers(len(examples))), (size_px - 1) / 2
+        matrix: Array = cv2.getRotationMatrix2D(
             (middle, middle), rng.uniform(0, 360), rng.uniform(0.85, 1.15)
         )
         matrix[:, 2] += rng.uniform(-0.06, 0.06, 2) * size_px

@@ -6,15 +6,18 @@ import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
-from stavos.geometry import compose, invert, reduction, turn
+from stavos.geometry import Window, compose, cut, invert, pixel_grid, reduction, turn
 from stavos.recordings.footage import Footage
 
-_IDENTITY = np.eye(2, 3)
+_IDENTITY: Floats = np.eye(2, 3)
 #: Motion is real if undoing it removes this share of a frame's difference from the reference. A
 #: beat is no rigid motion, and undoing that removes little.
 _EXPLAINED = 0.45
+_FOUND_AGAIN = 0.7
+#: A jolt changes the picture this many times more than the brisker steps of a beat do.
+_JOLT = 3
 _PROBES = 12
-_ECC_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-5)
+_MOST_STEPS, _SETTLED_PX = 12, 0.03
 _BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
@@ -31,8 +34,12 @@ class SteadyView:
         #: T x 2 x 3: from the reference frame's thumbnail to each frame's.
         self.motions = np.tile(_IDENTITY, (len(footage), 1, 1))
         self.moving = False
+        #: The frames at which the picture leaps in a way that steadying did not undo.
+        self.jolts = np.empty(0, int)
         typical = np.abs(some - np.median(some, 0)).mean((1, 2)).argmin()
         self.reference = self.frame(int(typical) * -(-len(thumbnails) // 9))
+        self._target = cv2.GaussianBlur(self.reference, (5, 5), 1)
+        self._solver = _solver(self._target)
         self._register()
         self._measure_lamp()
 
@@ -59,6 +66,25 @@ class SteadyView:
             shown = np.min([cv2.warpAffine(shown, one, size, flags=_BACKWARDS) for one in some], 0)
         return np.asarray(shown > 0.99)
 
+    def follow(self, window: Window, seen: Array) -> None:
+        """Find a part of the picture again in the frames where it moved and the rest did not."""
+
+        def picture(indexes: Array) -> Array:
+            return _bands(self.frames(indexes[:: -(-len(indexes) // 32)]).mean(0))
+
+        side = int(np.clip(0.7 * window.side_px, 4, min(self.reference.shape)))
+        placement = Window(window.x_px, window.y_px, side).placement(side)
+        template, lost = cut(picture(np.flatnonzero(seen)), placement, side), np.flatnonzero(~seen)
+        breaks = (np.diff(lost) > 1) | np.isin(lost[1:], self.jolts)
+        for run in np.split(lost, np.flatnonzero(breaks) + 1):
+            matches = cv2.matchTemplate(picture(run), template, cv2.TM_CCOEFF_NORMED)
+            finer = cv2.resize(matches, None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC)
+            _, best, _, corner = cv2.minMaxLoc(finer)
+            if best > _FOUND_AGAIN:
+                shift = (np.array(corner) + 0.5) / 4 - 0.5 - placement[:, 2]
+                self.motions[run] = compose(self.motions[run], np.column_stack([np.eye(2), shift]))
+                self.moving = True
+
     def _measure_lamp(self) -> None:
         sparse = np.s_[1::3, 1::3]
         reference = self.reference[sparse]
@@ -71,10 +97,12 @@ class SteadyView:
             ratios = np.sort((light**2 - 0.02) / (reference[usable] ** 2 - 0.02), 1)
             third = ratios.shape[1] // 3
             self.gains = np.maximum(ratios[:, third:-third].mean(1), 0.05).astype(float)
+            steps = np.abs(np.diff(light / light.mean(1, keepdims=True), axis=0)).mean(1)
+            self.jolts = 1 + np.flatnonzero(steps > _JOLT * np.percentile(np.append(steps, 0), 92))
 
     def _register(self) -> None:
         count = len(self.gains)
-        unlike = np.array([_unlikeness(self.frame(i), self.reference) for i in range(count)])
+        unlike = np.array([self._refine(self.frame(i), _IDENTITY, 0)[0] for i in range(count)])
         probes = {*np.argsort(unlike)[-_PROBES // 2 :].tolist()}
         probes |= {*np.linspace(0, count - 1, _PROBES // 2).astype(int).tolist()}
         floor = np.partition(unlike, 1)[1] if count > 1 else 0.0
@@ -111,18 +139,37 @@ class SteadyView:
                 best = min(best, self._refine(frame, start), key=lambda fit: fit[0])
         return best
 
-    def _refine(self, frame: Array, start: Floats) -> tuple[float, Floats]:
-        try:
-            _, found = cv2.findTransformECC(
-                self.reference, frame, start.astype(np.float32), cv2.MOTION_EUCLIDEAN, _ECC_STOP
-            )
-            motion = np.asarray(found, float)
-        except cv2.error:  # it did not converge
-            motion = start
-        shown = cv2.warpAffine(np.ones_like(frame), motion, frame.shape[::-1], flags=_BACKWARDS)
+    def _refine(self, frame: Array, motion: Floats, steps: int = _MOST_STEPS) -> tuple[float, Floats]:
+        """Gauss-Newton steps, whose normal equations the reference alone fixes."""
+        smooth, size = cv2.GaussianBlur(frame, (5, 5), 1), frame.shape[::-1]
+        target, middle = self._target, np.subtract(size, 1) / 2
+        settled = False
+        for step in range(steps + 1):
+            seen = cv2.warpAffine(smooth, motion, size, flags=_BACKWARDS, borderValue=-1e6)
+            shown = seen > 0
+            if settled or step == steps:
+                break
+            error = np.where(shown, seen - target, 0)
+            # Capped, so that the beating heart does not pull the fit.
+            cap = 3 * float(np.abs(error[::3, ::3]).mean()) + 1e-4
+            dx, dy, angle, _ = (self._solver @ np.clip(error, -cap, cap).ravel()).tolist()
+            linear = turn(-angle)
+            motion = compose(motion, np.column_stack([linear, middle - linear @ middle - (dx, dy)]))
+            settled = max(abs(dx), abs(dy), abs(angle) * middle[0]) < _SETTLED_PX
         if shown.mean() < 0.35:
             return np.inf, _IDENTITY
-        return _unlikeness(_undo(frame, motion), self.reference, shown > 0.99), motion
+        return _unlikeness(seen, target, shown), motion
+
+
+def _solver(target: Array) -> Array:
+    """4 x pixels: from a difference image to its shift, turn and change of brightness."""
+    x, y = pixel_grid(*target.shape)
+    along_y, along_x = np.gradient(target)
+    turning = (x - x.mean()) * along_y - (y - y.mean()) * along_x
+    design = np.stack([along_x, along_y, turning, target]).reshape(4, -1).astype(float)
+    normal = design @ design.T
+    normal += np.diag(1e-3 * np.diag(normal) + 1e-6)
+    return np.linalg.solve(normal, design).astype(np.float32)
 
 
 def _undo(frame: Array, motion: Floats) -> Array:
@@ -134,9 +181,9 @@ def _bands(image: Array) -> Array:
     return np.asarray(cv2.GaussianBlur(image, (3, 3), 0) - cv2.blur(image, (9, 9)))
 
 
-def _unlikeness(frame: Array, reference: Array, region: Array | None = None) -> float:
-    """The mean absolute difference once brightness is matched and pixel noise is smoothed."""
-    mask = None if region is None else region.view(np.uint8)
+def _unlikeness(frame: Array, reference: Array, region: Array) -> float:
+    """The mean absolute difference within a region, once brightness is matched."""
+    mask = region.view(np.uint8)
     gain = cv2.mean(reference, mask)[0] / max(cv2.mean(frame, mask)[0], 1e-6)
-    difference = cv2.blur(cv2.addWeighted(frame, gain, reference, -1, 0), (3, 3))
+    difference = cv2.addWeighted(frame, gain, reference, -1, 0)
     return float(cv2.mean(np.abs(difference), mask)[0])

@@ -1,0 +1,87 @@
+import csv
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stavos.averaging import average_twins
+from stavos.beats import find_beats
+from stavos.clip import Shapes
+from stavos.geometry import Window, axes, cut, iou, paste, pixel_grid, signed_distance, transform, turn
+from stavos.services.analytics.function import measure_beats, pumping
+from stavos.sharpness import sta_score
+
+
+def ellipse(major, minor, angle):
+    x, y = transform(np.column_stack([turn(angle), -turn(angle) @ [100, 90]]), *pixel_grid(200, 220))
+    return np.hypot(2 * x / major, 2 * y / minor) < 1
+
+
+@pytest.fixture
+def published(data):
+    columns = np.loadtxt(data / "published" / "R0039_frames.csv", delimiter=",", skiprows=1).T
+    return Shapes(columns[0], columns[3], columns[2], np.ones(columns.shape[1]))
+
+
+def test_the_authors_table_is_reproduced(data, published):
+    with (data / "published" / "R0039_beats.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) > 15
+    for row in rows:
+        ours = pumping(published, int(row["dia_frame"]), int(row["sys_frame"]), None)
+        for name, column in {
+            "edv_px3": "diaV [px^3]",
+            "esv_px3": "sysV [px^3]",
+            "sv_px3": "SV(stroke volume)[px^3]",
+            "ef_percent": "EF(ejection fraction)[%]",
+            "fs_minor_percent": "minorFS [%]",
+            "fs_major_percent": "majorFS [%]",
+        }.items():
+            assert getattr(ours, name) == pytest.approx(float(row[column]), rel=1e-6)
+
+
+def test_the_rate_is_not_the_authors_102(published):
+    times = np.arange(len(published.area_px2)) / 15
+    found = find_beats(times, published.area_px2)
+    assert found.rate_bpm == pytest.approx(115.5, abs=0.5)
+    measured = [one for one in measure_beats(times, found, published, None) if one.ef_percent]
+    assert len(measured) >= 18
+    assert all(0 < one.es_frame - one.ed_frame < 8 and one.ef_percent > 30 for one in measured)
+
+
+def test_units_and_the_sign_of_shortening():
+    shapes = Shapes(np.array([4.0, 3]), np.array([200.0, 210]), np.array([100.0, 80]), np.ones(2))
+    found = pumping(shapes, 0, 1, um_per_px=2)
+    assert found.edv_nl == pytest.approx(4 / 3 * np.pi * 0.2 * 0.1 * 0.1 * 1000)  # mm³ to nl
+    assert (found.fs_major_percent, found.fs_minor_percent) == pytest.approx((-5, 20))
+    assert pumping(shapes, 0, 1, None).edv_nl is None
+
+
+@given(st.floats(90, 150), st.floats(0.4, 1), st.floats(0, 3.2))
+def test_axes_and_crops_of_an_ellipse(major, roundness, angle):
+    mask = ellipse(major, major * roundness, angle)
+    assert axes(mask) == pytest.approx((major, major * roundness), rel=0.015)
+    placement = Window.around(mask, 2.1).placement(96)
+    assert iou(paste(cut(255 * mask.astype(np.uint8), placement, 96), placement, mask.shape) > 0, mask) > 0.97
+    assert np.array_equal(np.clip(signed_distance(mask) + 0.5, 0, 1), mask)
+
+
+def test_sta_score_sees_the_outline_alone():
+    mask = ellipse(100, 70, 0.3)
+    sharp = (60 + 100 * mask).astype(np.uint8)
+    assert sta_score(sharp, mask) > 1.5 * sta_score(cv2.GaussianBlur(sharp, (0, 0), 2), mask)
+    littered = sharp.copy()
+    littered[:20] = np.random.default_rng(0).integers(0, 255, (20, 220))
+    assert sta_score(littered, mask) == sta_score(sharp, mask)
+
+
+def test_averaging_twins_removes_noise_and_keeps_a_weak_beat_weak():
+    rng, sizes = np.random.default_rng(0), 1 - 0.3 * np.sin(np.arange(120) * 0.33) ** 2
+    sizes[57:67] = 1 - 0.3 * (1 - sizes[57:67])
+    clean = np.stack([60 + 100 * ellipse(150 * one, 100 * one, 0) for one in sizes])[:, :, :200]
+    noisy = (clean + rng.normal(0, 8, clean.shape)).astype(np.uint8)
+    averaged = average_twins(noisy)
+    assert averaged[:, :10].std() < 0.75 * noisy[:, :10].std()
+    assert averaged.mean((1, 2)) == pytest.approx(noisy.mean((1, 2)), abs=0.4)

@@ -1,0 +1,40 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.harness import analyse
+from benchmarks.verdicts import judge, random_phantom
+from stavos.phantom.film import Phantom, film
+
+BASE = Phantom(length_s=6, width_px=224, height_px=192, radius_px=32)
+
+
+@pytest.mark.parametrize(("seed", "ef_percent"), list(enumerate([15, 30, 45, 60] * 2, 100)))
+def test_rate_and_ef(seed, ef_percent):
+    drawn = film(replace(BASE, seed=seed, ef_percent=ef_percent, rate_bpm=95, in_colour=seed < 104))
+    summary = analyse(drawn.frames, drawn.times_s).summary
+    assert summary.heart_rate_bpm == pytest.approx(drawn.rate_bpm, abs=0.5)
+    assert summary.ef_percent == pytest.approx(drawn.ef_percent, abs=5)
+    assert summary.flags == ()
+
+
+@pytest.mark.parametrize(("condition", "flags"), [("block", {"av_block"}), ("dropped", {"av_block", "pause"}), ("premature", {"irregular"})])
+def test_conduction(condition, flags):
+    drawn = film(replace(BASE, seed=7, condition=condition))
+    summary = analyse(drawn.frames, drawn.times_s).summary
+    assert set(summary.flags) == flags
+    assert summary.heart_rate_bpm == pytest.approx(drawn.rate_bpm, rel=0.01)
+    assert summary.atrial_rate_bpm == pytest.approx(120, abs=1.5)
+
+
+@pytest.mark.parametrize("seed", range(13))
+def test_no_wrong_rate_or_verdict(seed):
+    words, line = judge(random_phantom(seed))
+    assert not {"WRONG RATE", "WRONG VERDICT"} & set(words), line
+
+
+def test_the_outline_does_not_drift():
+    drawn = film(replace(BASE, seed=3, length_s=2, variability=0))
+    areas = analyse(np.tile(drawn.frames, (20, 1, 1, 1))).found.shapes.area_px2
+    assert areas[-60:].max() == pytest.approx(areas[:60].max(), rel=0.03)

@@ -1,0 +1,45 @@
+"""The shipped weights were trained on these videos, so these tests guard against regressions.
+
+benchmarks/accuracy.py gives the scores on videos that were left out.
+"""
+
+import numpy as np
+import pytest
+
+import stavos
+from benchmarks.harness import OUTLINED, VIDEOS, analyse, outline, reference, video, warped_beats
+from stavos.geometry import iou
+from stavos.outlines import read_outline
+from stavos.recordings.folder import read_image
+
+
+@pytest.mark.parametrize("name", VIDEOS)
+def test_rate_flags_and_outline(data, name):
+    result = analyse(video(name))
+    summary = result.summary
+    assert summary.heart_rate_bpm == pytest.approx(float(reference(name)["heart_rate_bpm"]), abs=1)
+    assert summary.atrial_rate_bpm in (None, pytest.approx(summary.heart_rate_bpm, abs=1))
+    assert summary.flags == (("pause",) if name == "N0076" else ())
+    assert 25 < summary.ef_percent < 60
+    if name == "N0076":
+        (pause,) = result.found.events
+        assert 170 <= 15 * pause.time_s <= 180
+    if name in OUTLINED:
+        frame, mask = outline(name, "ed")
+        assert iou(result.mask(frame), mask) >= 0.7
+
+
+def test_a_whole_embryo_has_a_rate_and_no_function(data):
+    summary = stavos.analyze(data / "embryo").summary
+    assert summary.heart_rate_bpm == pytest.approx(114.7, abs=1.5)
+    assert (summary.flags, summary.ef_percent, summary.edv_px3) == (("ventricle_unresolved",), None, None)
+
+
+@pytest.mark.parametrize("ef_percent", [5, 20, 45, 70])
+def test_weak_and_strong_beats_of_a_frame_that_was_never_trained_on(data, ef_percent):
+    frame = read_image(data / "published" / "heartseg_frame.tif")
+    mask = read_outline("mask.tif", (data / "published" / "heartseg_mask.tif").read_bytes(), frame.shape[:2]).mask
+    frames, masks, true_ef = warped_beats(frame, mask, ef_percent)
+    result = analyse(frames, guide=(0, mask))
+    assert result.summary.ef_percent == pytest.approx(true_ef, abs=4)
+    assert np.mean([iou(result.mask(index), masks[index]) for index in range(40)]) >= 0.95
