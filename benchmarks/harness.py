@@ -89,7 +89,9 @@ def analyse(
         Image.fromarray(guide[1]).save(png := BytesIO(), "PNG")
         settings = Settings(guide=File("guide.png", png.getvalue()), guide_frame=guide[0])
     finder, network = _networks(model)
-    found = prepare(footage_of(frames, times_s), settings, finder, network.crop_px, network.in_colour)
+    found = prepare(
+        footage_of(frames, times_s), settings, finder, network.crop_px, network.in_colour
+    )
     tracking = propagate(network, [found.crop])[0] if found.crop else None
     return Result(found.clip, tracking, measure(found.clip, tracking))
 

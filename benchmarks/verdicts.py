@@ -48,17 +48,29 @@ def judge(phantom: Phantom, model: str = "compact") -> tuple[list[str], str]:
     """What happened, as words to count, and a line that describes it."""
     drawn = film(phantom)
     summary = analyse(drawn.frames, drawn.times_s, model=model).summary
-    line = f"{phantom.seed} {phantom.condition} {drawn.rate_bpm or 0:.1f} bpm: {summary.reason} {list(map(str, summary.flags))}"
+    line = f"{phantom.seed} {phantom.condition} {drawn.rate_bpm or 0:.1f} bpm: {summary.reason}"
     if phantom.condition in ("dead", "empty"):
         right = summary.status == {"dead": "no_beat", "empty": "empty"}[phantom.condition]
         wrong = "WRONG RATE" if summary.status == "beating" else "WRONG VERDICT"
         return ["without a beat", "right verdict" if right else wrong], line
     if summary.heart_rate_bpm is None or drawn.rate_bpm is None:
-        return ["measurable", "ABSTAINED" if summary.status == "unreliable" else "WRONG VERDICT"], line
+        return [
+            "measurable",
+            "ABSTAINED" if summary.status == "unreliable" else "WRONG VERDICT",
+        ], line
     # A beat cut by the clip's edge may be counted or not, which moves a rate that holds a pause.
-    rates = [60 / np.diff(drawn.beats_s[a : len(drawn.beats_s) - b]).mean() for a in (0, 1) for b in (0, 1)]
-    right = min(abs(summary.heart_rate_bpm / rate - 1) for rate in rates if np.isfinite(rate)) <= 0.01
-    flags, wanted = set(summary.flags) - {"ventricle_unresolved", "undersampled"}, _FLAGS.get(phantom.condition, set())
+    rates = [
+        60 / np.diff(drawn.beats_s[a : len(drawn.beats_s) - b]).mean()
+        for a in (0, 1)
+        for b in (0, 1)
+    ]
+    right = (
+        min(abs(summary.heart_rate_bpm / rate - 1) for rate in rates if np.isfinite(rate)) <= 0.01
+    )
+    flags, wanted = (
+        set(summary.flags) - {"ventricle_unresolved", "undersampled"},
+        _FLAGS.get(phantom.condition, set()),
+    )
     words = ["measurable", "right rate" if right else "WRONG RATE"]
     words += ["EVENT MISSED"] * bool(wanted - flags) + ["FALSE FLAG"] * bool(flags - wanted)
     return words, line

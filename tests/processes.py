@@ -55,7 +55,9 @@ def program(name):
 
 def require_private_network():
     if [name for _, name in socket.if_nameindex() if _is_up(name)] != ["lo"]:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the loopback-only network of `make test`")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "needs the loopback-only network of `make test`"
+        )
 
 
 def _is_up(name):
@@ -72,7 +74,9 @@ def is_listening(address):
 
 def health(address, service=""):
     with grpc.insecure_channel(address) as channel:
-        answer = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=service), timeout=10)
+        answer = health_pb2_grpc.HealthStub(channel).Check(
+            health_pb2.HealthCheckRequest(service=service), timeout=10
+        )
     return health_pb2.HealthCheckResponse.ServingStatus.Name(answer.status)
 
 
@@ -86,7 +90,9 @@ class Process:
 
     def start(self):
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, start_new_session=True, **self.options)
+            self.process = subprocess.Popen(
+                self.command, stdout=log, stderr=log, start_new_session=True, **self.options
+            )
 
     def ready(self):
         eventually(lambda: is_listening(self.address) or self.process.poll() is not None, 180)
@@ -137,7 +143,9 @@ class Servers:
     def stages(self, *arguments, **own):
         """The four stages by name, and the gateway's options that name them."""
         stages = {name: self.serve(name, *arguments, *own.get(name, ())) for name in STAGES}
-        return stages, [part for name, one in stages.items() for part in (f"--{name}", one.ready().address)]
+        return stages, [
+            part for name, one in stages.items() for part in (f"--{name}", one.ready().address)
+        ]
 
 
 class Postgres:
@@ -147,8 +155,23 @@ class Postgres:
         if user:
             shutil.chown(self._folder, "postgres")
         data, self.address = self._folder / "data", free_address()
-        subprocess.run([program("initdb"), "-D", data, "-U", "stavos", "-A", "trust", "--no-sync"], check=True, capture_output=True, **user)
-        command = [program("postgres"), "-D", data, "-h", "127.0.0.1", "-p", self.address.split(":")[1], "-k", ""]
+        subprocess.run(
+            [program("initdb"), "-D", data, "-U", "stavos", "-A", "trust", "--no-sync"],
+            check=True,
+            capture_output=True,
+            **user,
+        )
+        command = [
+            program("postgres"),
+            "-D",
+            data,
+            "-h",
+            "127.0.0.1",
+            "-p",
+            self.address.split(":")[1],
+            "-k",
+            "",
+        ]
         self.server = Process(command, self._folder / "log", self.address, **user)
         eventually(self.accepts)
         return self
@@ -167,7 +190,9 @@ class Postgres:
         import psycopg
 
         self._count += 1
-        with psycopg.connect(f"postgresql://stavos@{self.address}/postgres", autocommit=True) as link:
+        with psycopg.connect(
+            f"postgresql://stavos@{self.address}/postgres", autocommit=True
+        ) as link:
             link.execute(f"CREATE DATABASE jobs{self._count}")
         return f"postgresql://stavos@{self.address}/jobs{self._count}"
 
@@ -181,13 +206,35 @@ def start_s3(servers, bucket="jobs"):
     keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test-secret"}
     address, folder = free_address(), servers.folder / "s3"
     folder.mkdir()
-    ports = [f"-{part}.port{kind}={free_port()}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
-    command = [program("weed"), "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3", *ports]
-    command += [f"-s3.port={address.split(':')[1]}", f"-s3.port.grpc={free_port()}", "-master.telemetry=false"]
+    ports = [
+        f"-{part}.port{kind}={free_port()}"
+        for part in ("master", "volume", "filer")
+        for kind in ("", ".grpc")
+    ]
+    command = [
+        program("weed"),
+        "server",
+        f"-dir={folder}",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-s3",
+        *ports,
+    ]
+    command += [
+        f"-s3.port={address.split(':')[1]}",
+        f"-s3.port.grpc={free_port()}",
+        "-master.telemetry=false",
+    ]
     command += ["-s3.port.iceberg=0", "-volume.preStopSeconds=0"]
     command += ["-master.volumeSizeLimitMB=64", "-volume.max=32"]
     servers.run(command, address, env=os.environ | keys, cwd=folder).ready()
-    client = boto3.client("s3", "us-east-1", endpoint_url=f"http://{address}", aws_access_key_id="test", aws_secret_access_key="test-secret")
+    client = boto3.client(
+        "s3",
+        "us-east-1",
+        endpoint_url=f"http://{address}",
+        aws_access_key_id="test",
+        aws_secret_access_key="test-secret",
+    )
 
     def bucket_is_made():
         with contextlib.suppress(botocore.exceptions.ClientError):
@@ -201,8 +248,30 @@ def certificates(folder):
     """The --tls options for a certificate that signs itself, and so is its own authority."""
     folder.mkdir(exist_ok=True)
     alternatives = ",".join(f"IP:127.0.0.{host}" for host in range(1, 10))
-    command = [program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2", "-subj", "/CN=stavos"]
-    command += ["-addext", f"subjectAltName={alternatives}", "-keyout", folder / "tls.key", "-out", folder / "tls.crt"]
+    command = [
+        program("openssl"),
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-days",
+        "2",
+        "-subj",
+        "/CN=stavos",
+    ]
+    command += [
+        "-addext",
+        f"subjectAltName={alternatives}",
+        "-keyout",
+        folder / "tls.key",
+        "-out",
+        folder / "tls.crt",
+    ]
     subprocess.run(command, check=True, capture_output=True)
     shutil.copy(folder / "tls.crt", folder / "ca.crt")
-    return {"tls_ca": folder / "ca.crt", "tls_cert": folder / "tls.crt", "tls_key": folder / "tls.key"}
+    return {
+        "tls_ca": folder / "ca.crt",
+        "tls_cert": folder / "tls.crt",
+        "tls_key": folder / "tls.key",
+    }

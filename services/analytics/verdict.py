@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from stavos.arrays import Floats
-from stavos.beats import ALIKE, NO_BEATS, Beats, find_beats
-from stavos.clip import TRACKED, Clip, Measurements, Scene, Shapes, Tracking
+from stavos.beats import NO_BEATS, Beats
+from stavos.clip import TRACKED, Clip, Measurements, Scene, Tracking
 from stavos.results import Beat, Flag, Status, Summary
 from stavos.services.analytics.function import Pumping, measure_beats, measure_shapes
 from stavos.services.analytics.rhythm import Rhythm, frame_gaps, read_rhythm
+from stavos.services.analytics.witnesses import best_witness
 
 #: To be called stopped, a heart must be watched for a whole beat at 20 bpm.
 _SHORTEST_STILL_S = 3.0
@@ -18,9 +18,6 @@ _SHORTEST_STILL_S = 3.0
 _FASTEST_BPM = 360.0
 #: With fewer frames a beat, ED and ES fall between frames.
 _FRAMES_A_BEAT = 4.0
-#: The wall is resolved if the finder's views agree on it, and it is this many pixels across.
-_SURE_GUIDE = 0.72
-_NARROWEST_PX = 20.0
 
 
 def measure(clip: Clip, tracking: Tracking | None) -> Measurements:
@@ -28,7 +25,8 @@ def measure(clip: Clip, tracking: Tracking | None) -> Measurements:
 
     steps = np.diff(times_s)
     fps = float(1 / steps[steps < 1.75 * np.median(steps)].mean())
-    ventricle, seen_s, resolved = _ventricle_beats(clip, shapes)
+    witness = best_witness(clip, shapes)
+    ventricle, resolved = witness.beats, witness.wall_resolved
     period_s = float(np.median(ventricle.intervals_s)) if ventricle.rate_bpm else 0.0
     gaps = frame_gaps(times_s, period_s)
     raised = {Flag.MOVED: clip.moved, Flag.FRAME_GAP: bool(gaps), Flag.TRUNCATED: clip.truncated}
@@ -46,6 +44,16 @@ def measure(clip: Clip, tracking: Tracking | None) -> Measurements:
             **values,
         )
 
+    if witness.standstill and fps * np.median(witness.atrium.intervals_s) >= _FRAMES_A_BEAT:
+        raised[Flag.AV_BLOCK] = True
+        reason = "The atrium beats, and the ventricle stands still."
+        return Measurements(
+            summary(Status.NO_BEAT, reason, atrial_rate_bpm=witness.atrium.rate_bpm),
+            shapes,
+            (),
+            tuple(gaps),
+            atrium_beats_s=witness.atrium.times_s,
+        )
     rate_bpm = ventricle.rate_bpm
     refusal = _refusal(clip, ventricle, fps)
     raised[Flag.UNDERSAMPLED] = bool(rate_bpm) and (
@@ -55,9 +63,7 @@ def measure(clip: Clip, tracking: Tracking | None) -> Measurements:
         assert refusal
         return Measurements(summary(*refusal), shapes, events=tuple(gaps))
 
-    atrium = find_beats(times_s, clip.atrium_signal) if len(clip.atrium_signal) else NO_BEATS
-    atrium = atrium if atrium.likeness >= ALIKE else NO_BEATS
-    rhythm = read_rhythm(seen_s, ventricle, atrium)
+    rhythm = read_rhythm(witness.seen_s, ventricle, witness.atrium)
     usable = resolved and fps * period_s >= _FRAMES_A_BEAT
     beats = measure_beats(times_s, ventricle, shapes if usable else None, clip.um_per_px)
     function = _mean_function(beats, rate_bpm)
@@ -88,48 +94,8 @@ def measure(clip: Clip, tracking: Tracking | None) -> Measurements:
             shapes, confidence=shapes.confidence * min(clip.guide_confidence, TRACKED / 2)
         )
     events = sorted(rhythm.events + gaps, key=lambda event: event.time_s)
-    atrial_s = atrium.times_s if rhythm.atrial_rate_bpm else NO_BEATS.times_s
+    atrial_s = witness.atrium.times_s if rhythm.atrial_rate_bpm else NO_BEATS.times_s
     return Measurements(found, shapes, tuple(beats), tuple(events), ventricle.times_s, atrial_s)
-
-
-def _ventricle_beats(clip: Clip, shapes: Shapes) -> tuple[Beats, Floats, bool]:
-    """The beats, the times of the frames behind them, and whether the wall was resolved.
-
-    The outline's area is the better witness, since the atrium's blood may lie over the ventricle.
-    It is believed only if the pixels, which know nothing of the network, bear it out.
-    """
-    if not len(clip.ventricle_signal):
-        return NO_BEATS, clip.times_s, False
-    seen = np.isfinite(clip.ventricle_signal)
-    by_pixels = find_beats(clip.times_s, clip.ventricle_signal)
-    tracked = seen & (shapes.confidence >= TRACKED)
-    by_area = find_beats(clip.times_s, np.where(tracked, shapes.area_px2, np.nan))
-    if (
-        clip.guide_confidence < _SURE_GUIDE
-        or not by_area.rate_bpm
-        or not by_pixels.rate_bpm
-        or by_area.likeness < ALIKE
-        or np.median(shapes.minor_axis_px[tracked]) < _NARROWEST_PX
-    ):
-        return by_pixels, clip.times_s[seen], False
-    ratio = np.median(by_area.intervals_s) / np.median(by_pixels.intervals_s)
-    if abs(ratio - 1) < 0.15:
-        # The pixels also give the rhythm where the outline was lost, or is the noisier.
-        if tracked.sum() < seen.sum() or by_area.likeness < min(0.95, by_pixels.likeness):
-            return _timed_as(by_pixels, by_area), clip.times_s[seen], True
-        return by_area, clip.times_s[tracked], True
-    if abs(ratio - round(ratio)) < 0.2 and ratio > 1:  # the pixels show a faster atrium
-        return by_area, clip.times_s[tracked], True
-    return by_pixels, clip.times_s[seen], False
-
-
-def _timed_as(beats: Beats, other: Beats) -> Beats:
-    """The same beats, shifted to the phase at which `other` times them."""
-    period_s = np.median(beats.intervals_s)
-    lags = other.times_s[:, None] - beats.times_s
-    nearest = np.take_along_axis(lags, np.abs(lags).argmin(1)[:, None], 1)
-    lag_s = np.angle(np.exp(2j * np.pi * nearest / period_s).sum()) / (2 * np.pi) * period_s
-    return replace(beats, times_s=beats.times_s + lag_s)
 
 
 def _refusal(clip: Clip, beats: Beats, fps: float) -> tuple[Status, str] | None:
@@ -147,7 +113,9 @@ def _refusal(clip: Clip, beats: Beats, fps: float) -> tuple[Status, str] | None:
     period_s = float(np.median(beats.intervals_s))
     alias_bpm = 60 * fps - 60 / period_s
     # An alias that leaves this many even frames a beat needs a heart in step with the camera.
-    if fps * period_s < 2.4 or (alias_bpm < _FASTEST_BPM and (fps * period_s < 7 or beats.unevenness > 0.1)):
+    if fps * period_s < 2.4 or (
+        alias_bpm < _FASTEST_BPM and (fps * period_s < 7 or beats.unevenness > 0.1)
+    ):
         return (
             Status.UNRELIABLE,
             f"{fps:.3g} frames a second are too few to tell this heart's rate.",
@@ -184,7 +152,7 @@ def _describe(rate_bpm: float, rhythm: Rhythm, raised: dict[Flag, bool]) -> str:
         others = f" (the longest of {len(pauses)} pauses)" if len(pauses) > 1 else ""
         notes.append(f"it pauses for {longest.duration_s:.1f} s at {longest.time_s:.1f} s{others}")
     notes += [
-        f"it stops at {one.time_s:.1f} s and does not start again"
+        f"it stops at {one.time_s:.1f} s and shows no further beat"
         for one in rhythm.of_kind("arrest")
     ]
     if blocked := rhythm.of_kind("av_block"):

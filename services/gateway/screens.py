@@ -29,10 +29,8 @@ def plan(
         folder = resolve_uri(request.uri, roots)
         name = name or folder.name
         for found in find_recordings(folder, settings.channel):
-            if found.guide and not is_allowed(found.guide, roots):
-                raise DeniedError(
-                    f"{found.guide.name}: is not under a root that the operator allowed"
-                )
+            if not all(is_allowed(path, roots) for path in (*found.paths, found.guide) if path):
+                raise DeniedError(f"{folder.name}: holds a link out of the roots that are allowed")
             spec = to_message(
                 pb.JobSpec,
                 source={"name": found.source, "uris": [path.as_uri() for path in found.paths]},

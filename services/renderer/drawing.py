@@ -45,8 +45,9 @@ def length_unit(um_per_px: float | None) -> tuple[float, str]:
 
 def palette_of(pictures: Sequence[Array], exact: Sequence[tuple[int, int, int]]) -> Image.Image:
     """One palette for a whole animation, which starts with the `exact` colours."""
-    some = Image.fromarray(np.concatenate(pictures))
-    found = some.quantize(255 - len(exact), Image.Quantize.FASTOCTREE).getpalette() or []
+    pixels = np.concatenate(pictures).reshape(-1, 1, 3)
+    some = Image.fromarray(pixels[:: len(pixels) // 16_000 | 1])
+    found = some.quantize(255 - len(exact), Image.Quantize.MEDIANCUT).getpalette() or []
     palette = Image.new("P", (1, 1))
     palette.putpalette([*np.ravel(exact).tolist(), *found][: 3 * 256])
     return palette

@@ -50,16 +50,19 @@ def heart3d_frames(clip: Clip, shapes: Shapes, indexes: Array) -> list[Image.Ima
     zoom = 0.37 * _SIZE / float((np.abs(_VIEW[:2]) @ box).max())
     stage = _stage(box, full, zoom, unit)
     # Seen from afar, any spheroid is a stretched picture of another, so one is shaded for all.
-    body, cover = _shaded(zoom * full)
+    body = _shaded(zoom * full)
     unstretch = np.linalg.inv(_silhouette(full))
 
     def picture(index: int) -> Image.Image:
         image = stage.copy()
         if tracked[index]:
             stretch = _silhouette(radii[index]) @ unstretch
-            matrix = np.column_stack([stretch, _CENTRE - stretch @ _CENTRE])
-            colour, mask = (cv2.warpAffine(part, matrix, (_SIZE, _SIZE)) for part in (body, cover))
-            image.paste(Image.fromarray(colour), mask=Image.fromarray(mask))
+            reach = (
+                np.ceil(zoom * np.linalg.norm(_silhouette(radii[index]), axis=1)).astype(int) + 2
+            )
+            matrix = np.column_stack([stretch, reach - stretch @ _CENTRE])
+            sprite = Image.fromarray(cv2.warpAffine(body, matrix, (2 * reach).tolist()))
+            image.paste(sprite, (_CENTRE - reach).astype(int).tolist(), sprite)
             volume = shapes.volume_px3[index] * per_px**3
             text = f"{volume / 1e6:.3f} nl" if clip.um_per_px else f"{volume:,.0f} px^3"
             ImageDraw.Draw(image).text((_SIZE - 12, 18), text, INK, font(16), "rm")
@@ -76,8 +79,8 @@ def _silhouette(radii: Floats) -> Floats:
     return np.asarray(ways * lengths @ ways.T)
 
 
-def _shaded(radii_px: Floats) -> tuple[Array, Array]:
-    """Ray-cast colour and coverage, both uint8."""
+def _shaded(radii_px: Floats) -> Array:
+    """Ray-cast RGBA."""
     x, y = pixel_grid(_SIZE, _SIZE)
     start = np.dstack([x - _CENTRE[0], y - _CENTRE[1]]) @ _VIEW[:2] / radii_px
     ray = _VIEW[2] / radii_px
@@ -99,7 +102,7 @@ def _shaded(radii_px: Floats) -> tuple[Array, Array]:
     )
     colour = lit[..., None] * _MUSCLE + 120 * np.maximum(normal @ halfway, 0)[..., None] ** 36
     cover = np.clip(0.5 + (1 - miss) * radii_px.min(), 0, 1)
-    return np.clip(colour, 0, 255).astype(np.uint8), (255 * cover).astype(np.uint8)
+    return np.dstack([np.clip(colour, 0, 255), 255 * cover]).astype(np.uint8)
 
 
 def _stage(box: Floats, full: Floats, zoom: float, unit: str) -> Image.Image:

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from imagecodecs import jpeg8_decode
 from PIL import Image, ImageDraw
 
 from stavos.arrays import Array
@@ -25,29 +26,25 @@ def overlay_frames(
     clip: Clip, preview: Preview, tracking: Tracking | None, shapes: Shapes
 ) -> list[Image.Image]:
     """An outline that is not trusted is orange."""
-    size = preview.frames.shape[1]
-    some = preview.frames[:: -(-len(preview.frames) // 7), ::2, ::2]
-    levels = np.arange(256) * np.clip(245 / max(np.percentile(some, 99.5), 1), 1, 4)
-    brighter = np.clip(levels, 0, 255).astype(np.uint8)
+    size = len(jpeg8_decode(preview.jpegs[0]))
     bar_px = size // 14 + 6
     footer = _footer(clip, size, bar_px, scale_of(clip.placements(size, preview.zoom)[0]))
 
-    pictures = []
-    for frame, index in zip(preview.frames, preview.indexes, strict=True):
-        picture = np.concatenate([cv2.LUT(frame, brighter), footer])
+    def picture(number: int) -> Image.Image:
+        index = preview.indexes[number]
+        pixels = np.concatenate([jpeg8_decode(preview.jpegs[number]), footer])
         if tracking is not None:
             colour = _OUTLINE if shapes.confidence[index] >= TRACKED else ORANGE
             outline = _outline(tracking.masks[index], size, preview.zoom)
-            cv2.polylines(picture[:size], outline, True, colour, 1 + size // 300, cv2.LINE_AA, 4)
-        pictures.append(picture)
-    palette = palette_of(pictures[:: -(-len(pictures) // 5)], [WHITE, INK, _OUTLINE, ORANGE])
-    frames = []
-    for picture, index in zip(pictures, preview.indexes, strict=True):
-        image = Image.fromarray(picture)
-        text = f"{clip.times_s[index]:.2f} s"
+            cv2.polylines(pixels[:size], outline, True, colour, 1 + size // 300, cv2.LINE_AA, 4)
+        image, text = Image.fromarray(pixels), f"{clip.times_s[index]:.2f} s"
         ImageDraw.Draw(image).text((8, size + bar_px / 2), text, WHITE, font(bar_px // 2), "lm")
-        frames.append(indexed(image, palette))
-    return frames
+        return image
+
+    numbers = range(len(preview.jpegs))
+    samples = [np.asarray(picture(number)) for number in numbers[:: -(-len(numbers) // 5)]]
+    palette = palette_of(samples, [WHITE, INK, _OUTLINE, ORANGE])
+    return [indexed(picture(number), palette) for number in numbers]
 
 
 def _outline(mask: Array, size_px: int, zoom: float) -> list[Array]:
@@ -60,8 +57,8 @@ def _outline(mask: Array, size_px: int, zoom: float) -> list[Array]:
     to_preview = invert(Window(middle, middle, zoom * len(fine)).placement(size_px))
     outlines = []
     for contour in contours:
-        points = contour[:, 0].astype(float)
-        smooth = np.mean([np.roll(points, shift, 0) for shift in range(-3, 4)], 0)[::3]
+        around = np.arange(0, len(contour), 3)[:, None] + np.arange(-3, 4)
+        smooth = contour[around % len(contour), 0].mean(1)
         outlines.append(
             np.round(16 * (smooth @ to_preview[:, :2].T + to_preview[:, 2])).astype(np.int32)
         )

@@ -4,23 +4,25 @@ import csv
 import hashlib
 import json
 import math
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from io import BytesIO, StringIO
 from typing import Any
 
+import cv2
+import numpy as np
 import tifffile
+from imagecodecs import deflate_encode
 
 from stavos import __version__
 from stavos.clip import Clip, Measurements, Tracking
-from stavos.geometry import paste
+from stavos.geometry import paste_rows
 from stavos.results import Beat, Event, Summary
 from stavos.settings import File, Settings
 
 #: Of summary.json and the tables. It rises when a field changes its meaning or goes.
 FORMAT_VERSION = 1
-_STRIP_ROWS = 32
+_STRIP_ROWS = 48
 
 
 def as_text(text: str) -> str:
@@ -88,7 +90,8 @@ def masks_file(clip: Clip, tracking: Tracking | None, fps: float | None) -> File
     height, width = clip.height_px, clip.width_px
     starts = range(0, height, _STRIP_ROWS)
     blank = {
-        rows: zlib.compress(bytes(rows * width)) for rows in (_STRIP_ROWS, height - starts[-1])
+        rows: bytes(deflate_encode(bytes(rows * width)))
+        for rows in (_STRIP_ROWS, height - starts[-1])
     }
 
     def strips() -> Iterator[bytes]:
@@ -98,15 +101,17 @@ def masks_file(clip: Clip, tracking: Tracking | None, fps: float | None) -> File
             return
         placements = clip.placements(tracking.masks.shape[1])
         for mask, placement in zip(tracking.masks, placements, strict=True):
-            frame = paste(mask, placement, (height, width))
-            middle, reach = (
-                placement[1] @ [len(mask) / 2, len(mask) / 2, 1],
-                abs(placement[1, :2]).sum() * len(mask) / 2,
-            )
+            top, rows = paste_rows(mask, placement, (height, width))
+            _, above, _, tall = cv2.boundingRect(rows)
             for start in starts:
-                strip = frame[start : start + _STRIP_ROWS]
-                near = middle - reach - 2 * _STRIP_ROWS < start < middle + reach + _STRIP_ROWS
-                yield zlib.compress(strip.data, 1) if near and strip.any() else blank[len(strip)]
+                count = min(_STRIP_ROWS, height - start)
+                if tall and start - tall < top + above < start + count:
+                    strip, offset = np.zeros((count, width), np.uint8), top - start
+                    reached = rows[max(-offset, 0) : count - offset]
+                    strip[max(offset, 0) :][: len(reached)] = reached
+                    yield bytes(deflate_encode(strip.tobytes(), level=1))
+                else:
+                    yield blank[count]
 
     content, scale = BytesIO(), 1 / (clip.um_per_px or 1)
     metadata = {"axes": "TYX", "finterval": 1 / (fps or 1)}

@@ -41,8 +41,8 @@ def ventricle_trace(clip: Clip, found: Measurements) -> Trace | None:
         per_px, unit = length_unit(clip.um_per_px)
         areas = np.where(tracked, found.shapes.area_px2 * per_px**2, np.nan)
         return Trace(f"Ventricle area ({unit}^2)", areas)
-    if np.isfinite(clip.ventricle_signal).any():
-        return Trace("Heart signal (no unit)", clip.ventricle_signal)
+    if np.isfinite(clip.heart_signal).any():
+        return Trace("Heart signal (no unit)", clip.heart_signal)
     return None
 
 

@@ -1,17 +1,18 @@
 """Carry guide masks backwards and forwards through many clips at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from stavos.arrays import Array
-from stavos.averaging import average_twins
+from stavos.averaging import Twins
 from stavos.clip import Crop, Tracking
 from stavos.errors import InputError
-from stavos.geometry import signed_distance
+from stavos.geometry import VIEWS, from_view, signed_distance, to_view
 
+_MASK_TWINS = 12
 #: A runtime's own tensors, batch first.
 Tensors = Sequence[Any]
 
@@ -44,53 +45,98 @@ def check_crop(crop: Crop, size_px: int, in_colour: bool) -> None:
         raise InputError("the guide is empty, or its frame is not in the crop")
 
 
+class _Lane(NamedTuple):
+    """Frames of one clip that are visited in turn, all turned and mirrored the same way."""
+
+    clip: int
+    view: int
+    frames: Array
+
+
+def _lanes(clip: int, crop: Crop, views: int) -> list[_Lane]:
+    lanes, rng = [], np.random.default_rng(0)
+    for way in (
+        np.arange(crop.guide_frame)[::-1],
+        np.arange(crop.guide_frame + 1, len(crop.frames)),
+    ):
+        # Dealt at random, so that no rate falls in step with the views.
+        dealt = rng.permuted(np.tile(np.arange(views), (len(way) // views + 1, 1)), axis=1).ravel()
+        lanes += [_Lane(clip, view, way[dealt[: len(way)] == view]) for view in range(views)]
+    return [lane for lane in lanes if len(lane.frames)]
+
+
 def propagate(
     model: Model, crops: Sequence[Crop], check: Callable[[], None] = lambda: None
 ) -> list[Tracking]:
     """`check` is called between batches, and raises to stop the work.
 
-    Each direction of each clip is a lane, and both start from the guide's state. Lanes are sorted
-    longest first, so those still running are always the first rows of the batch.
+    A network errs differently in each of the eight views of a square. Where frames are averaged
+    with their twins, each frame is seen in one view and its mask is averaged with its twins' too:
+    an ensemble for the price of one pass.
     """
-    results = []
-    lanes: list[tuple[int, range]] = []
-    for number, crop in enumerate(crops):
-        count = len(crop.frames)
-        results.append(Tracking(np.empty(crop.frames.shape[:3], np.uint8), np.ones(count)))
-        results[-1].masks[crop.guide_frame] = crop.guide_mask
-        ways = range(crop.guide_frame - 1, -1, -1), range(crop.guide_frame + 1, count)
-        lanes += [(number, way) for way in ways if way]
-    if not lanes:
-        return results
-    if model.averages_twins:
-        crops = [replace(crop, frames=average_twins(crop.frames)) for crop in crops]
-    lanes.sort(key=lambda lane: -len(lane[1]))
-    guides = [crops[number] for number, _ in lanes]
-    guide = model.encode(model.upload(np.stack([one.frames[one.guide_frame] for one in guides])))
-    distances = [signed_distance(one.guide_mask / np.float32(255))[None] for one in guides]
-    fixed = [*guide, model.upload(np.stack(distances))]
-    state = model.start(*fixed)
-
-    stride = max(1, model.batch_frames // len(lanes))
-    for first in range(0, len(lanes[0][1]), stride):
-        check()
-        steps = [
-            [(number, way[step]) for number, way in lanes if step < len(way)]
-            for step in range(first, min(first + stride, len(lanes[0][1])))
+    results = [
+        Tracking(np.empty(one.frames.shape[:3], np.uint8), np.ones(len(one.frames)))
+        for one in crops
+    ]
+    twins = [Twins(crop.frames) for crop in crops if model.averages_twins]
+    if twins:
+        crops = [
+            replace(crop, frames=one.average(crop.frames))
+            for crop, one in zip(crops, twins, strict=True)
         ]
-        visited = [place for step in steps for place in step]
-        # Only matching and decoding depend on the frame before, so encoding runs ahead.
-        frames = np.stack([crops[number].frames[frame] for number, frame in visited])
-        features = model.encode(model.upload(frames))
-        masks, confidences, done = [], [], 0
-        for step in steps:
-            current = [feature[done : done + len(step)] for feature in features]
-            running = [tensor[: len(step)] for tensor in (*fixed, *state)]
-            mask, confidence, *state = model.step(*current, *running)
-            masks.append(mask)
-            confidences.append(confidence)
-            done += len(step)
-        found = zip(visited, model.download(masks), model.download(confidences), strict=True)
-        for (number, frame), mask, confidence in found:
-            results[number].masks[frame], results[number].confidence[frame] = mask, confidence
+    lanes = [
+        lane
+        for clip, crop in enumerate(crops)
+        for lane in _lanes(clip, crop, VIEWS if twins else 1)
+    ]
+    for lane, frame, mask, confidence in _run(model, crops, lanes, check) if lanes else ():
+        results[lane.clip].masks[frame] = from_view(mask, lane.view)
+        results[lane.clip].confidence[frame] = confidence
+    for clip, (crop, result) in enumerate(zip(crops, results, strict=True)):
+        result.masks[crop.guide_frame] = crop.guide_mask
+        if twins:
+            result.masks[:] = twins[clip].average(result.masks, _MASK_TWINS)
+            result.masks[crop.guide_frame] = crop.guide_mask
     return results
+
+
+def _run(
+    model: Model, crops: Sequence[Crop], lanes: list[_Lane], check: Callable[[], None]
+) -> Iterator[tuple[_Lane, int, Array, float]]:
+    """Every lane starts from the guide's state."""
+
+    def encode(places: list[tuple[_Lane, int]]) -> Tensors:
+        frames = [to_view(crops[lane.clip].frames[frame], lane.view) for lane, frame in places]
+        return model.encode(model.upload(np.stack(frames)))
+
+    distances = [signed_distance(crop.guide_mask / np.float32(255)) for crop in crops]
+    # Longest first, so that the lanes still running are always the first rows of a batch.
+    lanes = sorted(lanes, key=lambda lane: -len(lane.frames))
+    for start in range(0, len(lanes), model.batch_frames):
+        batch = lanes[start : start + model.batch_frames]
+        guide = encode([(lane, crops[lane.clip].guide_frame) for lane in batch])
+        outlines = np.stack([to_view(distances[lane.clip], lane.view)[None] for lane in batch])
+        fixed = [*guide, model.upload(outlines)]
+        state, length, stride = (
+            model.start(*fixed),
+            len(batch[0].frames),
+            model.batch_frames // len(batch),
+        )
+        for first in range(0, length, stride):
+            check()
+            steps = [
+                [(lane, int(lane.frames[step])) for lane in batch if step < len(lane.frames)]
+                for step in range(first, min(first + stride, length))
+            ]
+            visited = [place for step in steps for place in step]
+            # Only matching and decoding depend on the frame before, so encoding runs ahead.
+            features, masks, confidences, done = encode(visited), [], [], 0
+            for step in steps:
+                current = [feature[done : done + len(step)] for feature in features]
+                running = [tensor[: len(step)] for tensor in (*fixed, *state)]
+                mask, confidence, *state = model.step(*current, *running)
+                masks.append(mask)
+                confidences.append(confidence)
+                done += len(step)
+            found = zip(visited, model.download(masks), model.download(confidences), strict=True)
+            yield from ((*place, mask, confidence) for place, mask, confidence in found)

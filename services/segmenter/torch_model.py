@@ -31,7 +31,7 @@ class TorchModel:
         self.averages_twins = network.averages_twins
         self.takes_any_size, self.trained_on = network.takes_any_size, network.trained_on
         self.sha256 = sha256_of([weights])
-        self.batch_frames = max(1, _BATCH_PIXELS[device] // self.crop_px**2)
+        self.batch_frames = max(2, _BATCH_PIXELS[device] // self.crop_px**2)
 
     def upload(self, array: Array) -> Tensor:
         tensor = torch.from_numpy(array)

@@ -1,6 +1,6 @@
 """Tell the ventricle from the atrium and the bulbus, and propose its outer wall."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -8,13 +8,15 @@ import numpy as np
 
 from stavos.arrays import Array, Floats
 from stavos.cycle import FINDER_DIAMETERS, FINDER_PX, PHASES, finder_input, from_phase
-from stavos.geometry import Window, compose, cut, iou, largest_blob
+from stavos.geometry import VIEWS, Window, compose, cut, from_view, iou, largest_blob, to_view
 from stavos.hashes import sha256_of
 from stavos.onnx_graph import WEIGHTS, Graph
 
 #: The mean beat covers this many search windows, so that the finder can recentre and zoom in it.
-MEAN_BEAT_ZOOM = 1.7
-MEAN_BEAT_PX = 160
+MEAN_BEAT_ZOOM = 2.6
+MEAN_BEAT_PX = 224
+#: What finding an atrium too is worth, beside the agreement of the views.
+_BOTH = 0.2
 
 
 @dataclass(frozen=True)
@@ -37,23 +39,46 @@ class Finder:
 
     def __call__(self, mean_beat: Array, placement: Floats) -> Chambers | None:
         """`mean_beat` is PHASES x S x S x 3, cut at `placement`."""
+        # The motion may be the atrium's alone, with a weak ventricle beside it. So the search also
+        # starts from further out, and prefers the reading that accounts for both chambers.
         middle = (MEAN_BEAT_PX - 1) / 2
-        window = Window(middle, middle, MEAN_BEAT_PX / MEAN_BEAT_ZOOM)
-        # Each look centres and scales the next, so that magnification and framing drop out.
-        for views in (4, 4, PHASES):
+        starts = (Window(middle, middle, zoom * MEAN_BEAT_PX / MEAN_BEAT_ZOOM) for zoom in (1, 1.8))
+        readings = [one for start in starts if (one := self._settle(mean_beat, start, (2, 4)))]
+        if not readings:
+            return None
+        best = max(
+            readings,
+            key=lambda one: (
+                one.agreement + _BOTH * min(1, 4 * one.atrium.sum() / one.ventricle.sum())
+            ),
+        )
+        last = self._settle(
+            mean_beat,
+            Window.around(best.ventricle > 0.5, FINDER_DIAMETERS, best.placement),
+            (PHASES,),
+        )
+        return last and replace(last, placement=compose(placement, last.placement))
+
+    def _settle(
+        self, mean_beat: Array, window: Window, looks_of: tuple[int, ...]
+    ) -> Chambers | None:
+        """Each look centres and scales the next, so that magnification and framing drop out."""
+        for views in looks_of:
             inner = window.placement(FINDER_PX)
             features = finder_input(np.stack([cut(one, inner, FINDER_PX) for one in mean_beat]))
             looks = self._look(features, views)
-            blob = largest_blob(looks[:, 0].mean(0) > min(0.5, 0.6 * looks[:, 0].mean(0).max()))
+            ventricle = looks[:, 0].mean(0)
+            ventricle /= min(
+                1, 1.2 * ventricle.max() + 1e-6
+            )  # an unsure look still has a best guess
+            blob = largest_blob(ventricle > 0.5)
             if np.count_nonzero(blob) < 6:
                 return None
             window = Window.around(blob, FINDER_DIAMETERS, inner)
         near = cv2.dilate(blob.astype(np.uint8), np.ones((5, 5), np.uint8))
         return Chambers(
-            placement=compose(placement, inner),
-            ventricle=looks[:, 0].mean(0)
-            * near
-            * (0.5 / min(0.5, 0.6 * looks[:, 0].mean(0).max())),
+            placement=inner,
+            ventricle=ventricle * near,
             ventricle_by_phase=looks[:, 1] * near,
             atrium=looks[:, 2].mean(0),
             agreement=float(np.mean([iou(look > 0.5, blob) for look in looks[:, 0]])),
@@ -62,11 +87,11 @@ class Finder:
     def _look(self, features: Array, views: int) -> Array:
         """Each view starts at another phase and is turned or mirrored another way."""
         looks = []
-        for view in range(views):
-            turned = np.rot90(from_phase(features, view * PHASES // views), view, (1, 2))
-            mirror = -1 if view >= views // 2 else 1
-            (logits,) = self._graph(np.ascontiguousarray(turned[None, ..., ::mirror]))
-            looks.append(np.rot90(logits[0, ..., ::mirror], -view, (1, 2)))
+        for step in range(views):
+            view = 3 * step % VIEWS  # so that four views already hold every turn, and mirrors
+            seen = to_view(from_phase(features, step * PHASES // views), view, (1, 2))
+            (logits,) = self._graph(np.ascontiguousarray(seen[None]))
+            looks.append(from_view(logits[0], view, (1, 2)))
         return np.asarray(0.5 + 0.5 * np.tanh(np.stack(looks) / 2))
 
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from imagecodecs import jpeg8_encode
 
 from stavos.arrays import Array, Floats
-from stavos.beats import find_beats
+from stavos.beats import find_pulses
 from stavos.clip import Clip, Crop, Preview, Scene
 from stavos.cycle import PHASES, phase_weights, usual_cycles
 from stavos.errors import InputError
@@ -27,9 +28,9 @@ from stavos.services.sta.chambers import MEAN_BEAT_PX, MEAN_BEAT_ZOOM, Chambers,
 from stavos.services.sta.guides import frame_of
 from stavos.services.sta.search import find_activity, holds_embryo
 from stavos.services.sta.signals import SIGNAL_PX, Pulse
-from stavos.steadying import SteadyView
 from stavos.settings import Settings
 from stavos.sharpness import sta_score
+from stavos.steadying import SteadyView
 
 #: The embryo `moved` if its heart travelled this share of the ventricle's diameter in this time.
 #: Mounted embryos creep more slowly, which is followed and needs no flag.
@@ -144,7 +145,12 @@ def _jumped(poses: Floats, times_s: Floats) -> bool:
 
 
 def _find_heart(
-    footage: Footage, view: SteadyView, times_s: Floats, finder: Finder, drawn: _Wall | None, drawn_on: int | None
+    footage: Footage,
+    view: SteadyView,
+    times_s: Floats,
+    finder: Finder,
+    drawn: _Wall | None,
+    drawn_on: int | None,
 ) -> _Heart | None:
     activity = find_activity(view, times_s) if len(footage) >= 5 else None
     if activity is None:
@@ -168,7 +174,7 @@ def _find_heart(
         pulse = watch()
         signal, _ = pulse.signal()
     motions = view.frame_motions()
-    beats = find_beats(times_s, signal)
+    beats = find_pulses(times_s, signal)
     if faint and not beats.is_convincing:
         return None
     if not beats.whole.any():
@@ -184,8 +190,10 @@ def _find_heart(
 
 
 def _with_signals(clip: Clip, heart: _Heart, wall: _Wall | None) -> Clip:
+    whole, _ = heart.pulse.signal()
+    clip = replace(clip, heart_signal=whole, ventricle_signal=whole)
     if wall is None:
-        return replace(clip, ventricle_signal=heart.pulse.signal()[0])
+        return clip
     placement = heart.window.placement(SIGNAL_PX)
     ventricle = wall.within(placement, SIGNAL_PX)
     atrium = np.zeros_like(ventricle)
@@ -193,7 +201,8 @@ def _with_signals(clip: Clip, heart: _Heart, wall: _Wall | None) -> Clip:
         atrium = _Wall(heart.chambers.atrium, heart.chambers.placement).within(placement, SIGNAL_PX)
     # Where the two overlap, a pixel speaks for neither.
     own = cv2.blur(ventricle, (3, 3)) ** 2 * (1 - atrium)
-    clip = replace(clip, ventricle_signal=heart.pulse.signal(own if own.max() > 0.1 else None)[0])
+    if own.max() > 0.1:
+        clip = replace(clip, ventricle_signal=heart.pulse.signal(own)[0])
     own = atrium**2 * (1 - cv2.blur(ventricle, (3, 3))) ** 2
     if own.max() < 0.15:
         return clip
@@ -257,4 +266,6 @@ def _preview(footage: Footage, clip: Clip, media: bool) -> Preview:
     _, firsts = np.unique(np.floor((times_s[within] - start_s) * fps + 1e-6), return_index=True)
     indexes = within[firsts]
     placements = clip.placements(size_px, _PREVIEW_ZOOM)
-    return Preview(footage.crops(placements, size_px, indexes.tolist()), indexes, _PREVIEW_ZOOM)
+    pictures = footage.crops(placements, size_px, indexes.tolist())
+    jpegs = tuple(bytes(jpeg8_encode(picture, 92)) for picture in pictures)
+    return Preview(jpegs, indexes, _PREVIEW_ZOOM)

@@ -59,7 +59,9 @@ def find_activity(view: SteadyView, times_s: Floats) -> tuple[Window, bool] | No
     if not region.any():
         return None
     # Compression makes noise smooth, so the quieter parts of the frame set a floor too.
-    floor = np.maximum(1.4 * _BLURRED_NOISE * cv2.blur(noise, (5, 5)), np.percentile(change[region], 30))
+    floor = np.maximum(
+        1.4 * _BLURRED_NOISE * cv2.blur(noise, (5, 5)), np.percentile(change[region], 30)
+    )
     if view.moving:
         floor = floor + _RESIDUAL_MOTION**2 * cv2.GaussianBlur(_slope2(view.reference), (7, 7), 1)
     excess = np.where(region, np.maximum(change - _ABOVE_NOISE * floor, 0), 0).astype(np.float32)
@@ -99,14 +101,20 @@ def _is_whole_frame_change(residuals: Array, course: Array, still: Array, region
     x, y = pixel_grid(*still.shape)
     along_y, along_x = np.gradient(still)
     rigid = [along_x, along_y, x * along_y - y * along_x]
-    optical = [np.ones_like(still), still, 1 / still, x * still, y * still, cv2.Laplacian(still, cv2.CV_32F)]
+    optical = [
+        np.ones_like(still),
+        still,
+        x * still,
+        y * still,
+        cv2.Laplacian(still, cv2.CV_32F),
+    ]
     region = region & np.pad(np.ones(np.subtract(region.shape, 6), bool), 3)
     # Two patterns from separate frames: their product holds the change and none of the noise.
     halves = (np.tensordot(course[half::2], residuals[half::2], 1)[region] for half in (0, 1))
     targets = np.column_stack(list(halves)).astype(float)
 
     def fit(shapes: list[Array]) -> tuple[float, float]:
-        """The share of the change that these explain, and the share of the frame that they touch."""
+        """The shares of the change that these explain, and of the frame that they touch."""
         design = np.column_stack([shape[region] for shape in shapes]).astype(float)
         fitted = design @ np.linalg.lstsq(design, targets)[0]
         size = np.abs(fitted[:, 0] - np.median(fitted[:, 0]))
@@ -115,7 +123,7 @@ def _is_whole_frame_change(residuals: Array, course: Array, still: Array, region
 
     explained, touched = fit(rigid + optical)
     # A lone chamber on a plain ground also predicts its own change, but only in its own place.
-    return fit(rigid)[0] > 0.5 or (explained > 0.6 and touched > 0.15)
+    return fit(rigid)[0] > 0.5 or (explained > 0.7 and touched > 0.15)
 
 
 def holds_embryo(view: SteadyView) -> bool:

@@ -38,7 +38,9 @@ class Pulse:
         usual = darkness[len(crops) // 2]
         trust = np.exp(-np.maximum(usual - np.median(usual), 0))[..., None]
         self._planes = trust * (planes - planes.mean(0))
-        detail = np.stack([one - cv2.blur(one, (9, 9)) for one in planes[..., 0]]).reshape(len(crops), -1)
+        detail = np.stack([one - cv2.blur(one, (9, 9)) for one in planes[..., 0]]).reshape(
+            len(crops), -1
+        )
         detail /= np.linalg.norm(detail, axis=1, keepdims=True) + 1e-12
         if known is None:  # of the frames among which something moves, the most typical
             some = np.arange(0, len(crops), -(-len(crops) // 64))

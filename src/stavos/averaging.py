@@ -10,7 +10,6 @@ import numpy as np
 
 from stavos.arrays import Array
 
-_TWINS = 6
 _BLOCK_FRAMES = 256
 _LOOK_PX = 24
 #: A twin differs by less than this share of the squared distance between opposite phases.
@@ -19,16 +18,33 @@ _NEAR = 0.2
 _TOLERANCE = 0.06
 
 
-def average_twins(frames: Array, region: slice = np.s_[:]) -> Array:
-    """uint8 T x S x S x C. Only the rows and columns in `region` are compared."""
-    blocks = np.array_split(frames, -(-len(frames) // _BLOCK_FRAMES))
-    return np.concatenate([_average(block, region) for block in blocks])
+class Twins:
+    """Found once in a clip's frames, and applied to those frames or to their masks."""
+
+    def __init__(self, frames: Array, region: slice = np.s_[:]) -> None:
+        """`frames` is T x S x S (x C). Only the rows and columns in `region` are compared."""
+        blocks = np.array_split(frames, -(-len(frames) // _BLOCK_FRAMES))
+        self._likenesses = [_likeness(block, region) for block in blocks]
+
+    def average(self, images: Array, twins: int = 6) -> Array:
+        """uint8, an image for each frame. `twins` counts the frame itself."""
+        blocks = np.array_split(images, len(self._likenesses))
+        mixed = (
+            _mixing(*likeness, min(twins, len(block)))
+            @ block.reshape(len(block), -1).astype(np.float32)
+            for block, likeness in zip(blocks, self._likenesses, strict=True)
+        )
+        return np.concatenate([(one + 0.5).clip(0, 255).astype(np.uint8) for one in mixed]).reshape(
+            images.shape
+        )
 
 
-def _average(frames: Array, region: slice) -> Array:
+def _likeness(frames: Array, region: slice) -> tuple[Array, Array]:
+    """Squared distances between frames, and each frame's place along the three main changes.
+
+    Both are in units of the distance between opposite phases.
+    """
     count, size = len(frames), (_LOOK_PX, _LOOK_PX)
-    if count <= _TWINS:
-        return frames
     looks = np.stack(
         [cv2.resize(one[region, region], size, interpolation=cv2.INTER_AREA) for one in frames]
     )
@@ -39,19 +55,23 @@ def _average(frames: Array, region: slice) -> Array:
     apart = np.diag(products)[:, None] + np.diag(products) - 2 * products
     opposite = np.percentile(apart, 85) + 1e-12
     np.fill_diagonal(apart, -1)
-    twins = np.argsort(apart, 1, kind="stable")[:, :_TWINS]
-    near = np.take_along_axis(apart, twins, 1) < _NEAR * opposite
-
-    # Plain means would pull the fullest frames towards emptier ones and understate the beat. These
-    # weights keep each frame's own place along the main ways in which the pictures change.
     strengths, ways = np.linalg.eigh(products)
-    places = ways[:, -3:] * np.sqrt(np.abs(strengths[-3:]) / opposite)
+    return apart / opposite, ways[:, -3:] * np.sqrt(np.abs(strengths[-3:]) / opposite)
+
+
+def _mixing(apart: Array, places: Array, count: int) -> Array:
+    """T x T weights.
+
+    Plain means would pull the fullest frames towards emptier ones and understate the beat. These
+    weights keep each frame's own place.
+    """
+    twins = np.argsort(apart, 1, kind="stable")[:, :count]
+    near = np.take_along_axis(apart, twins, 1) < _NEAR
     offsets = (places[twins] - places[:, None]) / _TOLERANCE
     costs = (
-        _TWINS * offsets @ offsets.swapaxes(1, 2) + np.eye(_TWINS) * np.where(near, 1, 1e9)[:, None]
+        count * offsets @ offsets.swapaxes(1, 2) + np.eye(count) * np.where(near, 1, 1e9)[:, None]
     )
-    weights = np.linalg.solve(costs, np.ones((count, _TWINS, 1)))[..., 0]
-    mixing = np.zeros((count, count), np.float32)
+    weights = np.linalg.solve(costs, np.ones((len(apart), count, 1)))[..., 0]
+    mixing = np.zeros(apart.shape, np.float32)
     np.put_along_axis(mixing, twins, weights / weights.sum(1, keepdims=True), 1)
-    mixed = mixing @ frames.reshape(count, -1).astype(np.float32)
-    return np.asarray(np.clip(mixed + 0.5, 0, 255), np.uint8).reshape(frames.shape)
+    return mixing

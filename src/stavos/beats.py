@@ -74,8 +74,11 @@ def find_beats(times_s: Floats, signal: Floats) -> Beats:
     if len(signal) < 5 or np.ptp(signal) == 0:
         return NO_BEATS
     fine_s, fine = _refine(times_s, signal)
-    trend = np.polynomial.Polynomial.fit(fine_s, fine, 1 if fine_s[-1] - fine_s[0] < 8 else 3)
-    span = float(np.subtract(*np.percentile(fine - trend(fine_s), [99, 1])))
+    length_s = fine_s[-1] - fine_s[0]
+    trends = np.vander((fine_s - fine_s[0]) / length_s, 2 if length_s < 8 else 4)
+    span = float(
+        np.subtract(*np.percentile(fine - trends @ np.linalg.lstsq(trends, fine)[0], [99, 1]))
+    )
     turns = _turning_points(fine, 0.3 * span)
     if len(turns) < 3:
         return NO_BEATS
@@ -92,19 +95,28 @@ def find_beats(times_s: Floats, signal: Floats) -> Beats:
     edges_s = np.concatenate([times_s[[0, -1]], times_s[blind], times_s[blind + 1]])
     found = []
     for top, bottom in falls:
-        cut_off = np.any((edges_s >= fine_s[top]) & (edges_s <= fine_s[bottom]))
-        if cut_off and fine[top] - fine[bottom] < _EDGE_SWING * usual:
+        if fine[top] - fine[bottom] < _EDGE_SWING * usual and np.any(
+            (edges_s >= fine_s[top]) & (edges_s <= fine_s[bottom])
+        ):
             continue
         level = (fine[top] + fine[bottom]) / 2
         after = top + int(np.flatnonzero(fine[top : bottom + 1] > level)[-1]) + 1
         time_s = float(np.interp(level, fine[[after, after - 1]], fine_s[[after, after - 1]]))
-        if not np.any((times_s[blind] < time_s) & (time_s < times_s[blind + 1])):
+        if not len(blind) or not np.any((times_s[blind] < time_s) & (time_s < times_s[blind + 1])):
             found.append(time_s)
     beats_s = np.array(found)
     if len(beats_s) < 2:
         return NO_BEATS
     whole = np.diff(np.searchsorted(times_s[blind], beats_s)) == 0
     return Beats(beats_s, whole, _likeness(fine_s, fine, beats_s, period_s))
+
+
+def find_pulses(times_s: Floats, signal: Floats) -> Beats:
+    """As `find_beats`, for a signal whose either edge may mark the beat: the steadier is timed."""
+    falls, rises = find_beats(times_s, signal), find_beats(times_s, -signal)
+    if falls.rate_bpm is None or rises.rate_bpm is None:
+        return rises if rises.rate_bpm else falls
+    return rises if rises.unevenness < 0.7 * falls.unevenness - 0.005 else falls
 
 
 def _refine(times_s: Floats, signal: Floats) -> tuple[Floats, Floats]:

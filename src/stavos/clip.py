@@ -37,6 +37,7 @@ class Clip:
     moved: bool = False
     ventricle_signal: Floats = field(default_factory=_nothing)
     atrium_signal: Floats = field(default_factory=_nothing)
+    heart_signal: Floats = field(default_factory=_nothing)
     sta_scores: Floats = field(default_factory=_nothing)
     guide_frame: int | None = None
     guide_confidence: float = 0.0
@@ -63,8 +64,8 @@ class Tracking:
 
 @dataclass(frozen=True)
 class Preview:
-    #: N x S x S x 3, and the N frames' numbers.
-    frames: Array
+    #: Square pictures, and their frames' numbers.
+    jpegs: tuple[bytes, ...]
     indexes: Array
     zoom: float
 

@@ -58,8 +58,12 @@ def track_crop(one: Annotated, model: Model, start: int, wanted: list[int]) -> A
     placements = one.placements(start, CROP_DIAMETERS, size)
     frames = one.footage.crops(placements, size, grey=not model.in_colour)
     guide = cut(255 * one.masks[start].astype(np.uint8), placements[start], size)
-    (tracking,) = propagate(model, [Crop(frames.reshape(len(frames), size, size, -1), start, guide)])
-    return np.stack([paste(tracking.masks[i], placements[i], one.footage.shape) > 0 for i in wanted])
+    (tracking,) = propagate(
+        model, [Crop(frames.reshape(len(frames), size, size, -1), start, guide)]
+    )
+    return np.stack(
+        [paste(tracking.masks[i], placements[i], one.footage.shape) > 0 for i in wanted]
+    )
 
 
 def _track_whole(one: Annotated, model: Model, start: int, wanted: list[int]) -> Array:

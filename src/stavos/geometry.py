@@ -4,6 +4,7 @@ Coordinates are (x, y), and whole numbers are pixel centres. A *placement* is th
 matrix that takes a crop's pixel to the frame's pixel.
 """
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -13,6 +14,8 @@ from stavos.arrays import Array, Floats
 
 #: A crop's side in ventricle diameters: room for a guide drawn at end-systole to fill.
 CROP_DIAMETERS = 2.1
+#: How far pixel centres move when an image is halved.
+_HALF_PIXEL = np.array([[0, 0, 0.25], [0, 0, 0.25]])
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Window:
 
 def scale_of(placement: Floats) -> float:
     """Frame pixels in one crop pixel."""
-    return float(np.hypot(placement[0, 0], placement[1, 0]))
+    return math.hypot(placement[0, 0], placement[1, 0])
 
 
 def compose(outer: Floats, inner: Floats) -> Floats:
@@ -83,11 +86,14 @@ def to_grey(image: Array) -> Array:
 
 def _bounds(placement: Floats, size_px: int, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
     """Left, top, right and bottom of a crop in a frame, with a margin; never empty."""
-    corners = placement @ np.array([[-2, size_px + 1] * 2, [-2, -2] + [size_px + 1] * 2, [1] * 4])
-    limit = np.array([shape[1], shape[0]])
-    low = np.clip(np.floor(corners.min(1)), 0, limit - 1).astype(int)
-    high = np.clip(np.ceil(corners.max(1)) + 1, low + 1, limit).astype(int)
-    return int(low[0]), int(low[1]), int(high[0]), int(high[1])
+    reach, bounds = size_px / 2 + 2, []
+    for (along_x, along_y, origin), limit in zip(placement.tolist(), shape[1::-1], strict=True):
+        middle = origin + (along_x + along_y) * (size_px - 1) / 2
+        half = (abs(along_x) + abs(along_y)) * reach
+        low = min(max(math.floor(middle - half), 0), limit - 1)
+        bounds.append((low, min(max(math.ceil(middle + half) + 1, low + 1), limit)))
+    (left, right), (top, bottom) = bounds
+    return left, top, right, bottom
 
 
 def cut(image: Array, placement: Floats, size_px: int, *, grey: bool = False) -> Array:
@@ -97,7 +103,7 @@ def cut(image: Array, placement: Floats, size_px: int, *, grey: bool = False) ->
     part = to_grey(part) if grey else part
     local = placement - np.array([[0, 0, left], [0, 0, top]])
     while scale_of(local) >= 2 and min(part.shape[:2]) >= 2:
-        part, local = shrink(part, 2), compose(invert(reduction(2)), local)
+        part, local = shrink(part, 2), local / 2 - _HALF_PIXEL
     if scale_of(local) > 1.2:
         part = cv2.GaussianBlur(part, (3, 3), 0.4 * scale_of(local))
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -106,14 +112,20 @@ def cut(image: Array, placement: Floats, size_px: int, *, grey: bool = False) ->
     )
 
 
-def paste(crop: Array, placement: Floats, shape: tuple[int, int]) -> Array:
-    """A soft uint8 mask in crop space, as 0 or 255 in a frame of `shape` (height, width)."""
+def paste_rows(crop: Array, placement: Floats, shape: tuple[int, int]) -> tuple[int, Array]:
+    """The rows of `paste` that the crop reaches, and the number of the first."""
     left, top, right, bottom = _bounds(placement, len(crop), shape)
     local = placement - np.array([[0, 0, left], [0, 0, top]])
     part = cv2.warpAffine(crop, local, (right - left, bottom - top), flags=cv2.INTER_LINEAR)
-    frame = np.zeros(shape, np.uint8)
-    frame[top:bottom, left:right] = cv2.threshold(part, 127, 255, cv2.THRESH_BINARY)[1]
-    return frame
+    rows = np.zeros((bottom - top, shape[1]), np.uint8)
+    rows[:, left:right] = cv2.threshold(part, 127, 255, cv2.THRESH_BINARY)[1]
+    return top, rows
+
+
+def paste(crop: Array, placement: Floats, shape: tuple[int, int]) -> Array:
+    """A soft uint8 mask in crop space, as 0 or 255 in a frame of `shape` (height, width)."""
+    top, rows = paste_rows(crop, placement, shape)
+    return np.pad(rows, ((top, shape[0] - top - len(rows)), (0, 0)))
 
 
 def axes(mask: Array) -> tuple[float, float]:
@@ -133,7 +145,9 @@ def signed_distance(coverage: Array) -> Floats:
     fine = cv2.resize(coverage.astype(np.float32), None, fx=2, fy=2) > 0.5
     inside = cv2.distanceTransform(fine.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
     outside = cv2.distanceTransform((~fine).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
-    distance: Array = np.clip(np.where(fine, inside - 0.5, 0.5 - outside) / 2, -max(size), max(size))
+    distance: Array = np.clip(
+        np.where(fine, inside - 0.5, 0.5 - outside) / 2, -max(size), max(size)
+    )
     distance = cv2.resize(distance, size, interpolation=cv2.INTER_AREA)
     # Whole pixels stay whole, so that a mask of 0 and 1 can be recovered exactly.
     low, high = np.where(coverage >= 1, 0.5, -np.inf), np.where(coverage <= 0, -0.5, np.inf)
@@ -173,3 +187,16 @@ def pixel_grid(height: int, width: int) -> tuple[Array, Array]:
 def sample(image: Array, x: Array, y: Array, border: int = cv2.BORDER_REPLICATE) -> Array:
     """The image at float32 coordinates."""
     return cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=border)
+
+
+#: The ways to turn and mirror a square; 0 leaves it as it is.
+VIEWS = 8
+
+
+def to_view(image: Array, view: int, axes: tuple[int, int] = (0, 1)) -> Array:
+    turned = np.rot90(image, view, axes)
+    return np.flip(turned, axes[1]) if view >= VIEWS // 2 else turned
+
+
+def from_view(image: Array, view: int, axes: tuple[int, int] = (0, 1)) -> Array:
+    return np.rot90(np.flip(image, axes[1]) if view >= VIEWS // 2 else image, -view, axes)

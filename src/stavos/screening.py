@@ -115,9 +115,8 @@ def _kept(folder: Path, stamp: str) -> Summary | None:
 def _summary(content: bytes) -> Summary:
     saved = json.loads(content)
     values: dict[str, Any] = {field.name: saved.get(field.name) for field in fields(Summary)}
-    return Summary(
-        **values | {"status": Status(saved["status"]), "flags": tuple(map(Flag, saved["flags"]))}
-    )
+    values |= {"status": Status(saved["status"]), "flags": tuple(map(Flag, saved["flags"]))}
+    return Summary(**values)
 
 
 def _run(

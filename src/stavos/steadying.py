@@ -17,7 +17,7 @@ _FOUND_AGAIN = 0.7
 #: A jolt changes the picture this many times more than the brisker steps of a beat do.
 _JOLT = 3
 _PROBES = 12
-_MOST_STEPS, _SETTLED_PX = 12, 0.03
+_MOST_STEPS, _SETTLED_PX = 12, 0.06
 _BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
@@ -139,24 +139,26 @@ class SteadyView:
                 best = min(best, self._refine(frame, start), key=lambda fit: fit[0])
         return best
 
-    def _refine(self, frame: Array, motion: Floats, steps: int = _MOST_STEPS) -> tuple[float, Floats]:
+    def _refine(
+        self, frame: Array, motion: Floats, steps: int = _MOST_STEPS
+    ) -> tuple[float, Floats]:
         """Gauss-Newton steps, whose normal equations the reference alone fixes."""
         smooth, size = cv2.GaussianBlur(frame, (5, 5), 1), frame.shape[::-1]
         target, middle = self._target, np.subtract(size, 1) / 2
-        settled = False
         for step in range(steps + 1):
             seen = cv2.warpAffine(smooth, motion, size, flags=_BACKWARDS, borderValue=-1e6)
             shown = seen > 0
-            if settled or step == steps:
+            if step == steps:
                 break
-            error = np.where(shown, seen - target, 0)
+            error = cv2.subtract(seen, target, mask=shown.view(np.uint8))
             # Capped, so that the beating heart does not pull the fit.
-            cap = 3 * float(np.abs(error[::3, ::3]).mean()) + 1e-4
-            dx, dy, angle, _ = (self._solver @ np.clip(error, -cap, cap).ravel()).tolist()
+            cap = 3 * cv2.norm(error, cv2.NORM_L1) / error.size + 1e-4
+            dx, dy, angle, _ = (self._solver @ error.clip(-cap, cap).ravel()).tolist()
             linear = turn(-angle)
             motion = compose(motion, np.column_stack([linear, middle - linear @ middle - (dx, dy)]))
-            settled = max(abs(dx), abs(dy), abs(angle) * middle[0]) < _SETTLED_PX
-        if shown.mean() < 0.35:
+            if max(abs(dx), abs(dy), abs(angle) * middle[0]) < _SETTLED_PX:
+                break
+        if np.count_nonzero(shown) < 0.35 * shown.size:
             return np.inf, _IDENTITY
         return _unlikeness(seen, target, shown), motion
 
@@ -186,4 +188,4 @@ def _unlikeness(frame: Array, reference: Array, region: Array) -> float:
     mask = region.view(np.uint8)
     gain = cv2.mean(reference, mask)[0] / max(cv2.mean(frame, mask)[0], 1e-6)
     difference = cv2.addWeighted(frame, gain, reference, -1, 0)
-    return float(cv2.mean(np.abs(difference), mask)[0])
+    return cv2.norm(difference, cv2.NORM_L1, mask) / cv2.countNonZero(mask)

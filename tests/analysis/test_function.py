@@ -6,16 +6,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stavos.averaging import average_twins
+from stavos.averaging import Twins
 from stavos.beats import find_beats
 from stavos.clip import Shapes
-from stavos.geometry import Window, axes, cut, iou, paste, pixel_grid, signed_distance, transform, turn
+from stavos.geometry import (
+    Window,
+    axes,
+    cut,
+    iou,
+    paste,
+    pixel_grid,
+    signed_distance,
+    transform,
+    turn,
+)
 from stavos.services.analytics.function import measure_beats, pumping
 from stavos.sharpness import sta_score
 
 
 def ellipse(major, minor, angle):
-    x, y = transform(np.column_stack([turn(angle), -turn(angle) @ [100, 90]]), *pixel_grid(200, 220))
+    x, y = transform(
+        np.column_stack([turn(angle), -turn(angle) @ [100, 90]]), *pixel_grid(200, 220)
+    )
     return np.hypot(2 * x / major, 2 * y / minor) < 1
 
 
@@ -64,7 +76,10 @@ def test_axes_and_crops_of_an_ellipse(major, roundness, angle):
     mask = ellipse(major, major * roundness, angle)
     assert axes(mask) == pytest.approx((major, major * roundness), rel=0.015)
     placement = Window.around(mask, 2.1).placement(96)
-    assert iou(paste(cut(255 * mask.astype(np.uint8), placement, 96), placement, mask.shape) > 0, mask) > 0.97
+    assert (
+        iou(paste(cut(255 * mask.astype(np.uint8), placement, 96), placement, mask.shape) > 0, mask)
+        > 0.97
+    )
     assert np.array_equal(np.clip(signed_distance(mask) + 0.5, 0, 1), mask)
 
 
@@ -82,6 +97,6 @@ def test_averaging_twins_removes_noise_and_keeps_a_weak_beat_weak():
     sizes[57:67] = 1 - 0.3 * (1 - sizes[57:67])
     clean = np.stack([60 + 100 * ellipse(150 * one, 100 * one, 0) for one in sizes])[:, :, :200]
     noisy = (clean + rng.normal(0, 8, clean.shape)).astype(np.uint8)
-    averaged = average_twins(noisy)
+    averaged = Twins(noisy).average(noisy)
     assert averaged[:, :10].std() < 0.75 * noisy[:, :10].std()
     assert averaged.mean((1, 2)) == pytest.approx(noisy.mean((1, 2)), abs=0.4)

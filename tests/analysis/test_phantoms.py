@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.harness import analyse
+from benchmarks.harness import analyse, with_noise
 from benchmarks.verdicts import judge, random_phantom
 from stavos.phantom.film import Phantom, film
 
@@ -19,7 +19,10 @@ def test_rate_and_ef(seed, ef_percent):
     assert summary.flags == ()
 
 
-@pytest.mark.parametrize(("condition", "flags"), [("block", {"av_block"}), ("dropped", {"av_block", "pause"}), ("premature", {"irregular"})])
+@pytest.mark.parametrize(
+    ("condition", "flags"),
+    [("block", {"av_block"}), ("dropped", {"av_block", "pause"}), ("premature", {"irregular"})],
+)
 def test_conduction(condition, flags):
     drawn = film(replace(BASE, seed=7, condition=condition))
     summary = analyse(drawn.frames, drawn.times_s).summary
@@ -38,3 +41,20 @@ def test_the_outline_does_not_drift():
     drawn = film(replace(BASE, seed=3, length_s=2, variability=0))
     areas = analyse(np.tile(drawn.frames, (20, 1, 1, 1))).found.shapes.area_px2
     assert areas[-60:].max() == pytest.approx(areas[:60].max(), rel=0.03)
+
+
+def test_a_large_slow_plain_chamber_is_no_change_of_the_lamp():
+    y, x = np.mgrid[:180, :240]
+    sizes = 0.92 + 0.08 * np.cos(2 * np.pi * np.arange(210) / 45)
+    frames = [180 - 90 * (np.hypot((x - 110) / 45, (y - 90) / 30) < size) for size in sizes]
+    assert analyse(with_noise(np.float32(frames), 2)).summary.heart_rate_bpm == pytest.approx(
+        20, rel=0.01
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_atrium_is_not_taken_for_a_ventricle_that_stands_still(seed):
+    drawn = film(replace(BASE, seed=seed, ef_percent=0.01, length_s=4))
+    summary = analyse(drawn.frames, drawn.times_s).summary
+    assert (summary.ef_percent or 0) < 5
+    assert summary.flags

@@ -6,10 +6,10 @@ benchmarks/accuracy.py gives the scores on videos that were left out.
 import numpy as np
 import pytest
 
-import stavos
 from benchmarks.harness import OUTLINED, VIDEOS, analyse, outline, reference, video, warped_beats
 from stavos.geometry import iou
 from stavos.outlines import read_outline
+from stavos.recordings import open_recording
 from stavos.recordings.folder import read_image
 
 
@@ -29,16 +29,28 @@ def test_rate_flags_and_outline(data, name):
         assert iou(result.mask(frame), mask) >= 0.7
 
 
-def test_a_whole_embryo_has_a_rate_and_no_function(data):
-    summary = stavos.analyze(data / "embryo").summary
+@pytest.mark.parametrize(
+    "change", [np.asarray, np.flipud, np.fliplr, np.rot90, lambda one: one.swapaxes(0, 1)]
+)
+def test_a_whole_embryo_has_a_rate_and_no_function(data, change):
+    frames = list(open_recording(data / "embryo").frames())
+    summary = analyse(
+        [change(one.pixels) for one in frames], np.array([one.time_s for one in frames])
+    ).summary
     assert summary.heart_rate_bpm == pytest.approx(114.7, abs=1.5)
-    assert (summary.flags, summary.ef_percent, summary.edv_px3) == (("ventricle_unresolved",), None, None)
+    assert (summary.flags, summary.ef_percent, summary.edv_px3) == (
+        ("ventricle_unresolved",),
+        None,
+        None,
+    )
 
 
 @pytest.mark.parametrize("ef_percent", [5, 20, 45, 70])
 def test_weak_and_strong_beats_of_a_frame_that_was_never_trained_on(data, ef_percent):
     frame = read_image(data / "published" / "heartseg_frame.tif")
-    mask = read_outline("mask.tif", (data / "published" / "heartseg_mask.tif").read_bytes(), frame.shape[:2]).mask
+    mask = read_outline(
+        "mask.tif", (data / "published" / "heartseg_mask.tif").read_bytes(), frame.shape[:2]
+    ).mask
     frames, masks, true_ef = warped_beats(frame, mask, ef_percent)
     result = analyse(frames, guide=(0, mask))
     assert result.summary.ef_percent == pytest.approx(true_ef, abs=4)

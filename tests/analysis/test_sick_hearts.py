@@ -114,7 +114,7 @@ def test_heart_that_stops_for_good(frames):
     result = analyse([*frames[:100], *with_noise(np.stack([frames[100]] * 100), 1.5)])
     assert [event.kind for event in result.found.events] == ["arrest"]
     assert "pause" in result.summary.flags
-    assert "does not start again" in result.summary.reason
+    assert "no further beat" in result.summary.reason
     assert result.summary.longest_interval_s > 6.5
 
 

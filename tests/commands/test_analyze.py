@@ -29,16 +29,27 @@ def test_everything_that_it_writes(run, small, small_video, tmp_path):
     assert (summary["status"], summary["flags"], summary["frame_count"]) == ("beating", [], 45)
     assert summary["heart_rate_bpm"] == pytest.approx(small.rate_bpm, abs=0.5)
     assert summary["ef_percent"] == pytest.approx(small.ef_percent, abs=5)
-    assert summary["sv_nl"] == pytest.approx((summary["edv_px3"] - summary["esv_px3"]) * 2.5**3 / 1e6)
-    assert summary["cardiac_output_nl_min"] == pytest.approx(summary["sv_nl"] * summary["heart_rate_bpm"])
-    assert summary["provenance"]["input_sha256"] == hashlib.sha256(small_video.read_bytes()).hexdigest()
+    assert summary["sv_nl"] == pytest.approx(
+        (summary["edv_px3"] - summary["esv_px3"]) * 2.5**3 / 1e6
+    )
+    assert summary["cardiac_output_nl_min"] == pytest.approx(
+        summary["sv_nl"] * summary["heart_rate_bpm"]
+    )
+    assert (
+        summary["provenance"]["input_sha256"]
+        == hashlib.sha256(small_video.read_bytes()).hexdigest()
+    )
 
     masks, frames = tifffile.imread(tmp_path / "masks.tif"), rows(tmp_path / "frames.csv")
     assert (masks.shape, set(np.unique(masks))) == (small.masks.shape, {0, 255})
     assert iou(masks > 0, small.masks) > 0.8
-    assert [float(row["area_px2"]) for row in frames] == pytest.approx((masks > 0).sum((1, 2)), rel=0.02)
+    assert [float(row["area_px2"]) for row in frames] == pytest.approx(
+        (masks > 0).sum((1, 2)), rel=0.02
+    )
     for beat in filter(lambda row: row["ef_percent"], rows(tmp_path / "beats.csv")):
-        full, empty = (float(frames[int(beat[key])]["volume_px3"]) for key in ("ed_frame", "es_frame"))
+        full, empty = (
+            float(frames[int(beat[key])]["volume_px3"]) for key in ("ed_frame", "es_frame")
+        )
         assert float(beat["ef_percent"]) == pytest.approx(100 * (1 - empty / full))
     for name in ("overlay", "trace", "heart3d"):
         with Image.open(tmp_path / f"{name}.gif") as gif:
@@ -56,9 +67,23 @@ def test_a_corrected_guide_is_found_in_the_video_and_used(run, small, small_vide
     assert run("guide", small_video, "--out", tmp_path)[0] == 0
     (path,) = tmp_path.glob("heart_*.json")
     frame, document = int(path.stem.split("_")[1]), json.loads(path.read_text())
-    document["shapes"][0]["points"], document["imagePath"] = [[60, 45], [100, 45], [100, 85], [60, 85]], "x.png"
+    document["shapes"][0]["points"], document["imagePath"] = (
+        [[60, 45], [100, 45], [100, 85], [60, 85]],
+        "x.png",
+    )
     (tmp_path / "mine.json").write_text(json.dumps(document))
-    assert run("analyze", small_video, "--out", tmp_path / "out", "--guide", tmp_path / "mine.json", "--no-media")[0] == 0
+    assert (
+        run(
+            "analyze",
+            small_video,
+            "--out",
+            tmp_path / "out",
+            "--guide",
+            tmp_path / "mine.json",
+            "--no-media",
+        )[0]
+        == 0
+    )
     assert json.loads((tmp_path / "out" / "summary.json").read_text())["guide_frame"] == frame
     drawn = np.zeros_like(small.masks[0])
     drawn[45:86, 60:101] = True
@@ -86,11 +111,21 @@ def test_a_corrected_guide_is_found_in_the_video_and_used(run, small, small_vide
         (["heart.avi", "--server", "nowhere"], "HOST:PORT"),
     ],
 )
-def test_bad_input_gets_one_line_and_leaves_nothing(run, small, small_video, tmp_path, monkeypatch, arguments, cause):
+def test_bad_input_gets_one_line_and_leaves_nothing(
+    run, small, small_video, tmp_path, monkeypatch, arguments, cause
+):
     monkeypatch.chdir(tmp_path)
-    for name, content in {"heart.avi": small_video.read_bytes(), "junk.avi": b"junk" * 99, "empty.tif": b""}.items():
+    for name, content in {
+        "heart.avi": small_video.read_bytes(),
+        "junk.avi": b"junk" * 99,
+        "empty.tif": b"",
+    }.items():
         (tmp_path / name).write_bytes(content)
-    for name, pixels in {"black.png": small.masks[0] & False, "tiny.png": np.eye(9) > 0, "mask.png": small.masks[0]}.items():
+    for name, pixels in {
+        "black.png": small.masks[0] & False,
+        "tiny.png": np.eye(9) > 0,
+        "mask.png": small.masks[0],
+    }.items():
         Image.fromarray(pixels).save(name)
     status, _, errors = run("analyze", *arguments, "--out", "out")
     assert (status, errors.count("\n")) == (2, 1)
@@ -119,11 +154,16 @@ def test_a_failed_write_leaves_the_last_result(tmp_path):
         write_files(tmp_path, [File("../c", b"")])
 
 
-@pytest.mark.parametrize(("code", "heavy"), [
-    ("import stavos.client", {"numpy", "pandas", "cv2"}),
-    ("import stavos.cli; stavos.cli.build_parser()", {"numpy", "grpc"}),
-    ("import stavos.embedded", {"torch", "scipy", "sqlalchemy", "ray", "pandas"}),
-])
+@pytest.mark.parametrize(
+    ("code", "heavy"),
+    [
+        ("import stavos.client", {"numpy", "pandas", "cv2"}),
+        ("import stavos.cli; stavos.cli.build_parser()", {"numpy", "grpc"}),
+        ("import stavos.embedded", {"torch", "scipy", "sqlalchemy", "ray", "pandas"}),
+    ],
+)
 def test_imports_stay_light(code, heavy):
-    loaded = subprocess.check_output([sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True)
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
+    )
     assert not heavy & set(loaded.split())

@@ -13,7 +13,10 @@ from stavos.training.labelled import find_annotated, to_sequence
 
 
 def table(text):
-    return {row.pop(next(iter(row))): {key: float(value) for key, value in row.items()} for row in csv.DictReader(StringIO(text))}
+    return {
+        row.pop(next(iter(row))): {key: float(value) for key, value in row.items()}
+        for row in csv.DictReader(StringIO(text))
+    }
 
 
 @pytest.fixture
@@ -30,7 +33,10 @@ def outlined(small, small_video, tmp_path):
 
 @pytest.fixture
 def davis(small, tmp_path):
-    for kind, images, suffix in (("JPEGImages", small.frames, "jpg"), ("Annotations", small.masks, "png")):
+    for kind, images, suffix in (
+        ("JPEGImages", small.frames, "jpg"),
+        ("Annotations", small.masks, "png"),
+    ):
         (folder := tmp_path / "davis" / kind / "480p" / "heart").mkdir(parents=True)
         for index, image in enumerate(images[:16]):
             Image.fromarray(image).save(folder / f"{index:05}.{suffix}")
@@ -43,20 +49,27 @@ def test_scores_match_the_davis_tool(run, data, tmp_path, prediction):
         masks = sorted(folder.iterdir())
         (tmp_path / folder.name).mkdir()
         for index, path in enumerate(masks[1:]):
-            shutil.copyfile(masks[index * (prediction == "previous_mask")], tmp_path / folder.name / path.name)
+            shutil.copyfile(
+                masks[index * (prediction == "previous_mask")], tmp_path / folder.name / path.name
+            )
     ours = table(run("evaluate", data / "davis", "--predictions", tmp_path)[1])
     with (data / "davis" / "expected_scores.csv").open() as file:
         expected = [row for row in csv.DictReader(file) if row["prediction"] == prediction]
     assert len(expected) == 3
     for row in expected:
-        assert [ours[row["sequence"]][key] for key in "JF"] == pytest.approx([float(row[key]) for key in "JF"], abs=1e-4)
+        assert [ours[row["sequence"]][key] for key in "JF"] == pytest.approx(
+            [float(row[key]) for key in "JF"], abs=1e-4
+        )
 
 
 def test_two_outlines_spread_over_the_video(small, outlined):
     from stavos.geometry import paste
 
     sequence = to_sequence(next(iter(find_annotated(outlined))))
-    spread = [paste(sequence.masks[frame], sequence.placement, (128, 160)) > 0 for frame in sequence.labelled]
+    spread = [
+        paste(sequence.masks[frame], sequence.placement, (128, 160)) > 0
+        for frame in sequence.labelled
+    ]
     assert len(spread) > 35
     assert iou(np.stack(spread), small.masks[sequence.labelled]) > 0.9
 
@@ -71,7 +84,9 @@ def test_train_export_and_evaluate(run, davis, tmp_path):
     assert "flatter" not in run("evaluate", davis, "--guide", "first")[2]
     assert run("train", davis, "--out", tmp_path / "model", "--steps", 3)[0] == 2
 
-    assert run("export", tmp_path / "model" / "model.safetensors", "--out", tmp_path / "again")[0] == 0
+    assert (
+        run("export", tmp_path / "model" / "model.safetensors", "--out", tmp_path / "again")[0] == 0
+    )
     assert run("evaluate", davis, "--model", tmp_path / "again")[1] == printed
     assert b"networks/" not in (tmp_path / "again" / "step.onnx").read_bytes()
 
@@ -87,7 +102,9 @@ def test_a_resumed_run_ends_as_an_unbroken_one(outlined, tmp_path, monkeypatch):
 
     def trained(name):
         network = load_stavos(WEIGHTS / "model.safetensors")
-        segmenter.train_segmenter(network, sequences, Recipe(batch=1), loop.Schedule(4, 1e-3), tmp_path / name)
+        segmenter.train_segmenter(
+            network, sequences, Recipe(batch=1), loop.Schedule(4, 1e-3), tmp_path / name
+        )
         return network.state_dict()
 
     def breaking(*arguments):

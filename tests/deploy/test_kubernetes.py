@@ -11,14 +11,25 @@ import yaml
 
 from stavos.client import Client
 from stavos.serving.connection import Credentials
-from tests.processes import Servers, certificates, eventually, free_address, health, program, require_private_network, start_s3
+from tests.processes import (
+    Servers,
+    certificates,
+    eventually,
+    free_address,
+    health,
+    program,
+    require_private_network,
+    start_s3,
+)
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 TOKEN = "a-token-of-some-length"
 
 
 def built(overlay):
-    text = subprocess.check_output([program("kustomize"), "build", DEPLOY / "k8s" / "overlays" / overlay])
+    text = subprocess.check_output(
+        [program("kustomize"), "build", DEPLOY / "k8s" / "overlays" / overlay]
+    )
     return list(yaml.safe_load_all(text))
 
 
@@ -34,13 +45,34 @@ def kubectl(tmp_path_factory):
     (folder / "tokens").write_text(f"{TOKEN},admin,1,system:masters\n")
 
     def call(*arguments, documents=()):
-        access = ["--server", f"https://{api}", "--token", TOKEN, "--certificate-authority", files["tls_ca"]]
+        access = [
+            "--server",
+            f"https://{api}",
+            "--token",
+            TOKEN,
+            "--certificate-authority",
+            files["tls_ca"],
+        ]
         command = [program("kubectl"), *access, "--cache-dir", folder / "cache", *arguments]
-        return subprocess.run(command, input=yaml.safe_dump_all(documents), text=True, capture_output=True, check=False)
+        return subprocess.run(
+            command,
+            input=yaml.safe_dump_all(documents),
+            text=True,
+            capture_output=True,
+            check=False,
+        )
 
     with Servers(folder) as servers:
         urls = {"listen-client-urls": etcd, "advertise-client-urls": etcd, "listen-peer-urls": peer}
-        servers.run([program("etcd"), "--data-dir", folder / "etcd", *(f"--{k}=http://{v}" for k, v in urls.items())], etcd).ready()
+        servers.run(
+            [
+                program("etcd"),
+                "--data-dir",
+                folder / "etcd",
+                *(f"--{k}=http://{v}" for k, v in urls.items()),
+            ],
+            etcd,
+        ).ready()
         options = {
             "etcd-servers": f"http://{etcd}",
             "bind-address": "127.0.0.1",
@@ -54,7 +86,9 @@ def kubectl(tmp_path_factory):
             "service-account-key-file": files["tls_key"],
             "service-account-signing-key-file": files["tls_key"],
         }
-        servers.run([program("kube-apiserver"), *(f"--{k}={v}" for k, v in options.items())], api).ready()
+        servers.run(
+            [program("kube-apiserver"), *(f"--{k}={v}" for k, v in options.items())], api
+        ).ready()
         eventually(lambda: call("get", "--raw", "/readyz").returncode == 0)
         assert call("apply", "-f", DEPLOY / "k8s" / "base" / "namespace.yaml").returncode == 0
         yield call
@@ -77,28 +111,45 @@ def test_the_cpu_overlay_is_accepted_and_mistakes_are_not(kubectl):
 
 
 def test_the_gpu_overlay_is_accepted(kubectl, data):
-    assert kubectl("apply", "--server-side", "-f", data / "k8s" / "ray.io_rayservices.yaml").returncode == 0
+    assert (
+        kubectl("apply", "--server-side", "-f", data / "k8s" / "ray.io_rayservices.yaml").returncode
+        == 0
+    )
     eventually(lambda: kubectl("get", "rayservices").returncode == 0)
     documents = built("gpu")
     # The operator's pods are checked as templates of their own.
     cluster = of_kind(documents, "RayService")["segmenter"]["spec"]["rayClusterConfig"]
     for index, group in enumerate([cluster["headGroupSpec"], *cluster["workerGroupSpecs"]]):
         metadata = {"name": f"ray-{index}", "namespace": "stavos"}
-        documents.append({"apiVersion": "v1", "kind": "PodTemplate", "metadata": metadata, "template": group["template"]})
+        documents.append(
+            {
+                "apiVersion": "v1",
+                "kind": "PodTemplate",
+                "metadata": metadata,
+                "template": group["template"],
+            }
+        )
     result = dry_run(kubectl, documents)
     assert result.returncode == 0, result.stderr
 
 
 @pytest.mark.skipif(not find_spec("ray"), reason="needs the [ray] extra")
 def test_the_serve_config_fits_rays_schema():
-    config = yaml.safe_load(of_kind(built("gpu"), "RayService")["segmenter"]["spec"]["serveConfigV2"])
+    config = yaml.safe_load(
+        of_kind(built("gpu"), "RayService")["segmenter"]["spec"]["serveConfigV2"]
+    )
     script = """
 import json, pkgutil, sys
 from ray.serve.schema import ServeDeploySchema
 (application,) = ServeDeploySchema(**json.loads(sys.argv[1])).applications
 print(type(pkgutil.resolve_name(application.import_path)(application.args)).__name__)
 """
-    assert subprocess.check_output([sys.executable, "-c", script, json.dumps(config)], text=True).strip() == "Application"
+    assert (
+        subprocess.check_output(
+            [sys.executable, "-c", script, json.dumps(config)], text=True
+        ).strip()
+        == "Application"
+    )
 
 
 def test_each_containers_own_command_and_environment(servers, postgres, small_video, tmp_path):
@@ -107,7 +158,9 @@ def test_each_containers_own_command_and_environment(servers, postgres, small_vi
     hosts = {name: f"127.0.0.{index}" for index, name in enumerate(deployments, 2)}
     sources = {name: one["data"] for name, one in of_kind(documents, "ConfigMap").items()}
     sources["stavos-token"] = {"token": TOKEN}
-    sources["stavos-storage"] = start_s3(servers, "stavos") | {"STAVOS_DATABASE": postgres.new_database()}
+    sources["stavos-storage"] = start_s3(servers, "stavos") | {
+        "STAVOS_DATABASE": postgres.new_database()
+    }
 
     def environment(container, host):
         """As the kubelet builds it, with the mount and the cluster's DNS stood in for."""
@@ -127,13 +180,31 @@ def test_each_containers_own_command_and_environment(servers, postgres, small_vi
     for name, deployment in deployments.items():
         pod = deployment["spec"]["template"]["spec"]
         for container in pod.get("initContainers", ()):
-            subprocess.run(container["command"], env=environment(container, hosts[name]), check=True, cwd=tmp_path)
+            subprocess.run(
+                container["command"],
+                env=environment(container, hosts[name]),
+                check=True,
+                cwd=tmp_path,
+            )
         (container,) = pod["containers"]
         probe = f"{hosts[name]}:{container['readinessProbe']['grpc']['port']}"
-        started.append((servers.run(container["command"], probe, env=environment(container, hosts[name]), cwd=tmp_path), container))
+        started.append(
+            (
+                servers.run(
+                    container["command"],
+                    probe,
+                    env=environment(container, hosts[name]),
+                    cwd=tmp_path,
+                ),
+                container,
+            )
+        )
     for process, container in started:
         for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
-            assert health(process.ready().address, container[probe]["grpc"].get("service", "")) == "SERVING"
+            assert (
+                health(process.ready().address, container[probe]["grpc"].get("service", ""))
+                == "SERVING"
+            )
     with Client(f"{hosts['gateway']}:50051", Credentials(TOKEN, files["tls_ca"])) as client:
         assert client.analyze(small_video).summary.status == "beating"
     assert not (tmp_path / "stavos-state").exists()

@@ -16,15 +16,22 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 
 
 def test_the_alert_rules():
-    subprocess.run([program("promtool"), "test", "rules", DEPLOY / "prometheus" / "rules.test.yml"], check=True)
+    subprocess.run(
+        [program("promtool"), "test", "rules", DEPLOY / "prometheus" / "rules.test.yml"], check=True
+    )
 
 
 def test_every_query_names_metrics_that_a_running_screen_exports(servers, small_video, tmp_path):
     targets = {name: free_address() for name in (*STAGES, "gateway")}
     _, options = servers.stages(**{name: ("--metrics-listen", targets[name]) for name in STAGES})
-    gateway = servers.serve("gateway", "--metrics-listen", targets["gateway"], "--workers", 1, *options).ready()
+    gateway = servers.serve(
+        "gateway", "--metrics-listen", targets["gateway"], "--workers", 1, *options
+    ).ready()
     config = yaml.safe_load((DEPLOY / "prometheus" / "prometheus.yml").read_text())
-    config |= {"global": {"scrape_interval": "500ms"}, "rule_files": [str(DEPLOY / "prometheus" / "rules.yml")]}
+    config |= {
+        "global": {"scrape_interval": "500ms"},
+        "rule_files": [str(DEPLOY / "prometheus" / "rules.yml")],
+    }
     config["scrape_configs"][0]["static_configs"] = [{"targets": list(targets.values())}]
     (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
     address = free_address()
@@ -43,7 +50,10 @@ def test_every_query_names_metrics_that_a_running_screen_exports(servers, small_
     eventually(all_are_scraped)
     with Client(gateway.address) as client:
         screen = client.create_screen()
-        jobs = [client.submit(small_video, screen=screen, well=f"A{well}", media=True) for well in range(1, 9)]
+        jobs = [
+            client.submit(small_video, screen=screen, well=f"A{well}", media=True)
+            for well in range(1, 9)
+        ]
         client.wait(jobs[-1])
     eventually(lambda: query('stavos_verdicts_total{status="beating"} == 8'))
     eventually(lambda: query("stavos_frames_segmented_total == 8 * 45"))

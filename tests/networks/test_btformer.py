@@ -37,13 +37,20 @@ def line_through_columns(x, row, column, degrees):
 @torch.no_grad()
 def test_attention_equals_a_slow_reference(degrees, positions):
     torch.manual_seed(0)
-    layer, x = AxialFreeAttention(8, (HEIGHT, WIDTH), degrees, positions), torch.randn(8, HEIGHT, WIDTH)
+    layer, x = (
+        AxialFreeAttention(8, (HEIGHT, WIDTH), degrees, positions),
+        torch.randn(8, HEIGHT, WIDTH),
+    )
     to_query, to_key, to_value = layer.project.weight[..., 0, 0].split(layer.sizes)
     found = layer(x[None])[0]
     for row, column in itertools.product(range(HEIGHT), range(WIDTH)):
         query, scores, values = to_query @ x[:, row, column], [], []
         for offset, z in line_through(x, row, column, degrees):
-            code = torch.zeros(16) if positions == "none" else layer.positions(torch.tensor([offset]))[:, 0]
+            code = (
+                torch.zeros(16)
+                if positions == "none"
+                else layer.positions(torch.tensor([offset]))[:, 0]
+            )
             for_query, for_key, for_value = code.split(layer.sizes)
             key = to_key @ z
             scores.append((query * key + query * for_query + key * for_key).reshape(2, 2).sum(1))
@@ -82,8 +89,12 @@ def test_every_parameter_gets_a_gradient(change):
     torch.manual_seed(0)
     network = BTFormer(Design(64, **change))
     labels = torch.randint(5, (2, 64, 64))
-    sum(weighted_soft_jaccard(one, labels) for one in network(255 * torch.rand(2, 1, 64, 64))).backward()
-    assert [name for name, one in network.named_parameters() if one.grad is None or not one.grad.any()] == []
+    sum(
+        weighted_soft_jaccard(one, labels) for one in network(255 * torch.rand(2, 1, 64, 64))
+    ).backward()
+    assert [
+        name for name, one in network.named_parameters() if one.grad is None or not one.grad.any()
+    ] == []
 
 
 def test_the_loss_weighs_the_two_worst_classes():

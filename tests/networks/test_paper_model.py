@@ -70,7 +70,9 @@ def test_analyze_runs_it(run, checkpoint, small, tmp_path):
     tifffile.imwrite(tmp_path / "s_1_mask.tif", small.masks[1].astype(np.uint8))
     options = "--fps", 15, "--guide", tmp_path / "s_1_mask.tif", "--model", checkpoint
     assert run("analyze", tmp_path / "s.tif", "--out", tmp_path / "out", *options)[0] == 0
-    assert (tifffile.imread(tmp_path / "out" / "masks.tif")[1] > 0).sum() == pytest.approx(small.masks[1].sum(), rel=0.03)
+    assert (tifffile.imread(tmp_path / "out" / "masks.tif")[1] > 0).sum() == pytest.approx(
+        small.masks[1].sum(), rel=0.03
+    )
 
 
 def test_a_checkpoint_cannot_run_code(tmp_path):

@@ -18,7 +18,11 @@ from stavos.settings import Settings
 @pytest.fixture(scope="module")
 def crops(small):
     crop = prepare(footage_of(small.frames), Settings(), finder_for("compact"), 96, False).crop
-    return [crop, replace(crop, frames=crop.frames[:9], guide_frame=8), replace(crop, frames=crop.frames[:1], guide_frame=0)]
+    return [
+        crop,
+        replace(crop, frames=crop.frames[:9], guide_frame=8),
+        replace(crop, frames=crop.frames[:1], guide_frame=0),
+    ]
 
 
 def assert_alike(first, second):
@@ -34,7 +38,10 @@ def test_clips_in_one_batch_do_not_affect_each_other(crops):
 
 def test_pytorch_and_onnx_runtime_agree(crops):
     pytest.importorskip("torch")
-    assert_alike(propagate(load_model(str(WEIGHTS / "model.safetensors")), crops), propagate(load_model(), crops))
+    assert_alike(
+        propagate(load_model(str(WEIGHTS / "model.safetensors")), crops),
+        propagate(load_model(), crops),
+    )
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])

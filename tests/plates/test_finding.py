@@ -18,7 +18,10 @@ def found(root, names, **options):
     [
         (["A1.avi", "a02.MP4", "run7_P024.avi", "._A3.avi", "Thumbs.db"], ["A01", "A02", "P24"]),
         (["P1_A01_d3.avi", "P1_B07_d3.avi"], ["A01", "B07"]),
-        ([f"{well}/f{index}.png" for well in ("B2", "Well C10") for index in range(6)], ["B02", "C10"]),
+        (
+            [f"{well}/f{index}.png" for well in ("B2", "Well C10") for index in range(6)],
+            ["B02", "C10"],
+        ),
         ([f"{well}_{index}.png" for well in ("A01", "A02") for index in range(6)], ["A01", "A02"]),
         (["day/H12/movie.avi", "day/H11/movie.avi"], ["H11", "H12"]),
         (["N0072.avi", "R0016.avi", "fish.avi", "fish.mp4"], ["", "", "", ""]),
@@ -52,7 +55,23 @@ def test_acquifer_positions_loops_and_channels(tmp_path):
 
 
 def test_guides_beside_recordings(tmp_path):
+    proposals = [f"A{well}{end}" for well in range(1, 7) for end in (".avi", "_9.png", "_9.json")]
+    assert [one.guide.name for one in found(tmp_path / "plate", proposals).values()] == proposals[
+        2::3
+    ]
+    tmp_path /= "mixed"
     frames = [f"B1/{index}.png" for index in range(6)]
-    recordings = found(tmp_path, ["fish.avi", "fish_2.avi", "fish_2_31.json", "camera.avi", "camera.json", *frames, "B1_4.json"])
+    recordings = found(
+        tmp_path,
+        [
+            "fish.avi",
+            "fish_2.avi",
+            "fish_2_31.json",
+            "camera.avi",
+            "camera.json",
+            *frames,
+            "B1_4.json",
+        ],
+    )
     guides = {name: one.guide and one.guide.name for name, one in recordings.items()}
     assert guides == {"fish": None, "fish_2": "fish_2_31.json", "camera": None, "B01": "B1_4.json"}

@@ -66,6 +66,7 @@ def test_as_people_save_it(separator, case, newline, title, marked):
         (["1.000", "0,5"], [1000, 0.5]),
         (["1.250", "0.5"], [1.25, 0.5]),
         (["1 000", "1e-3", "n/a", "1,234.5"], [1000, 0.001, None, 1234.5]),
+        (["1.225E+01", "3"], [12.25, 3]),
         (["1 uM", "100 nM", "0"], [1, 0.1, 0]),
     ],
 )
@@ -96,4 +97,10 @@ def test_faults_are_named_with_their_row(text, cause):
 
 
 def test_one_compound_however_it_is_typed():
-    assert {one.compound for one in read("well,compound\nA1,Verapamil\nA2,verapamil ").treatments} == {"Verapamil"}
+    assert {
+        one.compound for one in read("well,compound\nA1,Verapamil\nA2,verapamil ").treatments
+    } == {"Verapamil"}
+
+
+def test_a_comma_separated_file_has_decimal_points():
+    assert [one.dose for one in read('well,dose\nA1,3.125\nA2,"1,000"').treatments] == [3.125, 1000]

@@ -26,7 +26,17 @@ def rows(path):
 
 
 def command(folder, out):
-    return [sys.executable, "-m", "stavos", "screen", folder, "--plate-map", folder / "layout.csv", "--out", out]
+    return [
+        sys.executable,
+        "-m",
+        "stavos",
+        "screen",
+        folder,
+        "--plate-map",
+        folder / "layout.csv",
+        "--out",
+        out,
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +44,12 @@ def plate(tmp_path_factory):
     folder = tmp_path_factory.mktemp("screen") / "plate"
     phantoms = write_plate(folder, 8, 12, seed=5, conditions=CONDITIONS)
     (folder / "B02.avi").write_bytes(b"broken")
-    layout = (folder / "layout.csv").read_text().replace("slowamide", "=cmd|<b>").replace("DMSO", "</script><b>")
+    layout = (
+        (folder / "layout.csv")
+        .read_text()
+        .replace("slowamide", "=cmd|<b>")
+        .replace("DMSO", "</script><b>")
+    )
     (folder / "layout.csv").write_text(layout)
     subprocess.run(command(folder, folder.parent / "out"), check=True)
     return folder, folder.parent / "out", phantoms
@@ -44,11 +59,15 @@ def test_every_verdict_and_the_ec50(plate):
     _, out, phantoms = plate
     wells = {row["well"]: row for row in rows(out / "wells.csv")}
     expected = {"C01": "no_beat", "D07": "no_beat", "H12": "empty", "B02": "failed"}
-    assert {well: row["status"] for well, row in wells.items()} == {well: expected.get(well, "beating") for well in phantoms}
+    assert {well: row["status"] for well, row in wells.items()} == {
+        well: expected.get(well, "beating") for well in phantoms
+    }
     assert "B02.avi: cannot be read" in wells["B02"]["reason"]
     assert [well for well, row in wells.items() if "pause" in row["flags"]] == ["E03"]
     for well in wells.keys() - expected.keys() - {"E03"}:
-        assert float(wells[well]["heart_rate_bpm"]) == pytest.approx(phantoms[well].rate_bpm, rel=0.025)
+        assert float(wells[well]["heart_rate_bpm"]) == pytest.approx(
+            phantoms[well].rate_bpm, rel=0.025
+        )
     fit = next(row for row in rows(out / "dose_response.csv") if row["metric"] == "heart_rate_bpm")
     assert float(fit["ec50"]) == pytest.approx(EC50, rel=0.15)
     assert fit["compound"] == wells["A02"]["compound"] == "'=cmd|<b>"
@@ -57,9 +76,16 @@ def test_every_verdict_and_the_ec50(plate):
 def test_the_report_in_a_browser(plate):
     from playwright.sync_api import expect, sync_playwright
 
-    flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    flags = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--disable-quic",
+    ]
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium"), args=flags).new_page()
+        page = playwright.chromium.launch(
+            executable_path=program("chromium"), args=flags
+        ).new_page()
         faults, requests = [], []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: requests.append(request.url))
@@ -74,14 +100,20 @@ def test_the_report_in_a_browser(plate):
         well = page.frame_locator("#well")
         expect(well.locator(".tag")).to_have_text(["beating", "pause"])
         expect(well.locator("svg polyline").first).to_be_visible()
-        assert well.locator("img").evaluate("image => image.decode().then(() => image.naturalWidth)") > 100
+        assert (
+            well.locator("img").evaluate("image => image.decode().then(() => image.naturalWidth)")
+            > 100
+        )
         expect(page.locator("#chosen")).to_contain_text("=cmd|<b>")
         page.click("[data-name=B02]")
         expect(page.locator("#chosen")).to_contain_text("cannot be read")
 
         for reverse in (False, True):
             page.click("#hits th:has-text('Dose')")
-            doses = [float(text) for text in page.locator("#hits tr.hit td:nth-child(2)").all_inner_texts()]
+            doses = [
+                float(text)
+                for text in page.locator("#hits tr.hit td:nth-child(2)").all_inner_texts()
+            ]
             assert len(set(doses)) > 3 and doses == sorted(doses, reverse=reverse)
         assert page.locator("#hits b, #chosen b").count() == 0
         expect(page.locator(".curve").first).to_contain_text("EC50")
@@ -99,7 +131,11 @@ def test_a_killed_run_resumes_and_only_changed_wells_are_redone(plate, run, tmp_
         workers = psutil.Process(process.pid).children()
         process.kill()
         process.wait()
-        eventually(lambda workers=workers: not any(one.is_running() and one.status() != "zombie" for one in workers))
+        eventually(
+            lambda workers=workers: (
+                not any(one.is_running() and one.status() != "zombie" for one in workers)
+            )
+        )
     assert not (out / "wells.csv").exists()
     subprocess.run(command(folder, out), check=True)
     for name in TABLES:
@@ -111,13 +147,19 @@ def test_a_killed_run_resumes_and_only_changed_wells_are_redone(plate, run, tmp_
     (out / "A05" / "masks.tif").unlink()
     Image.fromarray(film(plate[2]["A04"]).masks[3]).save(folder / "A04_3_mask.png")
     assert "3 recordings to analyse" in run(*command(folder, out)[3:])[2]
-    assert {row["well"]: (row["guide"], row["guide_frame"]) for row in rows(out / "wells.csv") if row["guide"]} == {"A04": ("A04_3_mask.png", "3")}
+    assert {
+        row["well"]: (row["guide"], row["guide_frame"])
+        for row in rows(out / "wells.csv")
+        if row["guide"]
+    } == {"A04": ("A04_3_mask.png", "3")}
     assert "23 recordings to analyse" in run(*command(folder, out)[3:], "--fps", 20)[2]
 
 
 def test_a_bad_map_is_refused_before_any_video_is_read(plate, run, tmp_path):
     (tmp_path / "map.csv").write_text("well\nA1\nA01\n")
-    status, _, errors = run("screen", plate[0], "--plate-map", tmp_path / "map.csv", "--out", tmp_path / "out")
+    status, _, errors = run(
+        "screen", plate[0], "--plate-map", tmp_path / "map.csv", "--out", tmp_path / "out"
+    )
     assert (status, "row 3" in errors, (tmp_path / "out").exists()) == (2, True, False)
 
 
@@ -128,5 +170,15 @@ def test_a_video_that_kills_its_process_fails_alone(plate, tmp_path):
         "import os, sys\nsys.addaudithook(lambda event, args: event == 'open'"
         " and str(args[0]).endswith('A02.avi') and os.abort())\n"
     )
-    subprocess.run(command(folder, tmp_path / "out"), check=True, env=os.environ | {"PYTHONPATH": str(tmp_path)}, cwd=tmp_path)
-    assert [row["status"] for row in rows(tmp_path / "out" / "wells.csv")] == ["beating", "failed", "beating", "beating"]
+    subprocess.run(
+        command(folder, tmp_path / "out"),
+        check=True,
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        cwd=tmp_path,
+    )
+    assert [row["status"] for row in rows(tmp_path / "out" / "wells.csv")] == [
+        "beating",
+        "failed",
+        "beating",
+        "beating",
+    ]

@@ -10,15 +10,17 @@ from stavos.recordings.footage import Footage
 from stavos.recordings.recording import Selection
 
 SPELLINGS = (
-    "WE00037---D012--PO01--LO001--CO{co}--SL{sl:03}--PX32500--PW0080--IN0010--TM280--X113563--Y038077--Z224252--T{t:010}.tif",  # noqa: E501
-    "-D012--PO01--LO001--CO{co}--SL{sl:03}--PX32500--PW0080--IN0020--TM280--X014580--Y011262--Z209501--T{t:010}--WE00037.TIF",  # noqa: E501
+    "WE00037---D012--PO01--LO001--CO{co}--SL{sl:03}--PX32500--PW0080--IN0010--TM280--X113563--Y038077--Z224252--T{t:010}.tif",
+    "-D012--PO01--LO001--CO{co}--SL{sl:03}--PX32500--PW0080--IN0020--TM280--X014580--Y011262--Z209501--T{t:010}--WE00037.TIF",
 )
 
 
 def acquire(folder, spelling, step_ms=77, channels=(6,)):
     for channel in channels:
         for index in range(12):
-            name = spelling.format(co=channel, sl=index + 1, t=15372985 * bool(step_ms) + step_ms * index)
+            name = spelling.format(
+                co=channel, sl=index + 1, t=15372985 * bool(step_ms) + step_ms * index
+            )
             tifffile.imwrite(folder / name, np.full((20, 20), 100 * channel + index, np.uint16))
 
 
@@ -56,7 +58,10 @@ def test_stamps_all_zero_ask_for_fps(tmp_path):
     [
         ([f"{kind}{i}.png" for kind in ("bf", "gfp") for i in range(5)], "more than one series"),
         ([f"t{i}_c{c}.png" for c in range(2) for i in range(5)], "2 series"),
-        ([SPELLINGS[0].format(co=6, sl=1, t=1).replace("D012", w) for w in ("A001", "A002")], "stavos screen"),
+        (
+            [SPELLINGS[0].format(co=6, sl=1, t=1).replace("D012", w) for w in ("A001", "A002")],
+            "stavos screen",
+        ),
     ],
 )
 def test_mixed_series_are_named(tmp_path, names, cause):

@@ -25,7 +25,9 @@ def png(pixels, mode=None):
 
 
 def labelme(*shapes, **fields):
-    shapes = [{"label": "ventricle", "shape_type": "polygon", "points": CORNERS} | one for one in shapes]
+    shapes = [
+        {"label": "ventricle", "shape_type": "polygon", "points": CORNERS} | one for one in shapes
+    ]
     document = {"shapes": shapes, "imageData": None, "imageHeight": 60, "imageWidth": 80}
     return json.dumps(document | fields).encode()
 
@@ -42,10 +44,25 @@ def roi_set(*names):
     ("name", "content"),
     [
         ("a.json", labelme({})),
-        ("a.JSON", b"\xef\xbb\xbf" + labelme({"label": " VENTRICLE"}, {"label": "atrium", "points": [[0, 0], [9, 0], [0, 9]]})),
+        (
+            "a.JSON",
+            b"\xef\xbb\xbf"
+            + labelme(
+                {"label": " VENTRICLE"}, {"label": "atrium", "points": [[0, 0], [9, 0], [0, 9]]}
+            ),
+        ),
         ("a.json", labelme({"label": "1"})),
         ("a.json", labelme({"shape_type": "rectangle", "points": [[60, 40], [20, 10]]})),
-        ("a.json", labelme({"shape_type": "mask", "points": [[20, 10], [60, 40]], "mask": base64.b64encode(png(BOX[10:41, 20:61])).decode()})),
+        (
+            "a.json",
+            labelme(
+                {
+                    "shape_type": "mask",
+                    "points": [[20, 10], [60, 40]],
+                    "mask": base64.b64encode(png(BOX[10:41, 20:61])).decode(),
+                }
+            ),
+        ),
         ("a.png", png(BOX.astype(np.uint8))),
         ("a.PNG", png(255 * BOX.astype(np.uint8), "RGBA")),
         ("a.png", png(BOX.astype(np.uint16) * 65535)),
@@ -59,7 +76,9 @@ def test_every_form_gives_the_same_mask(name, content):
 
 
 def test_circle():
-    mask = read_outline("a.json", labelme({"shape_type": "circle", "points": [[40, 30], [52, 46]]}), SHAPE).mask
+    mask = read_outline(
+        "a.json", labelme({"shape_type": "circle", "points": [[40, 30], [52, 46]]}), SHAPE
+    ).mask
     assert iou(mask, np.hypot(*np.ogrid[-30:30, -40:40]) <= 20.3) > 0.97
 
 
@@ -101,7 +120,9 @@ def test_real_imagej_files(data):
         assert box == pytest.approx((roi.left, roi.top, roi.right, roi.bottom), abs=2)
     with pytest.raises(InputError, match="polyline encloses no area"):
         read("polyline.roi")
-    with pytest.raises(InputError, match=r"name the outline to use 'ventricle'; it has 01, 02, 03, 04"):
+    with pytest.raises(
+        InputError, match=r"name the outline to use 'ventricle'; it has 01, 02, 03, 04"
+    ):
         read("RoiSet.zip")
 
 

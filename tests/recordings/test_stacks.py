@@ -28,9 +28,26 @@ def assert_frames(footage, stack=STACK):
     "options",
     [
         {"imagej": True, "metadata": {"axes": "TYX", "finterval": 0.05, "unit": "um"}},
-        {"imagej": True, "metadata": {"axes": "ZYX", "finterval": 50, "tunit": "ms", "unit": "micron"}},
-        {"imagej": True, "truncate": True, "byteorder": ">", "metadata": {"axes": "TYX", "finterval": 0.05, "unit": "um"}},
-        {"ome": True, "compression": "lzw", "metadata": {"axes": "TYX", "TimeIncrement": 50, "TimeIncrementUnit": "ms", "PhysicalSizeX": 2.0}},
+        {
+            "imagej": True,
+            "metadata": {"axes": "ZYX", "finterval": 50, "tunit": "ms", "unit": "micron"},
+        },
+        {
+            "imagej": True,
+            "truncate": True,
+            "byteorder": ">",
+            "metadata": {"axes": "TYX", "finterval": 0.05, "unit": "um"},
+        },
+        {
+            "ome": True,
+            "compression": "lzw",
+            "metadata": {
+                "axes": "TYX",
+                "TimeIncrement": 50,
+                "TimeIncrementUnit": "ms",
+                "PhysicalSizeX": 2.0,
+            },
+        },
     ],
 )
 def test_imagej_and_ome(tmp_path, options):
@@ -62,7 +79,9 @@ def test_no_time_base_is_never_assumed(tmp_path, way):
         for frame in STACK:
             tifffile.imwrite(tmp_path / "s.tif", frame, append=True)
     else:
-        tifffile.imwrite(tmp_path / "s.tif", STACK, imagej=way != "whole", metadata={"axes": "TYX", "fps": 7})
+        tifffile.imwrite(
+            tmp_path / "s.tif", STACK, imagej=way != "whole", metadata={"axes": "TYX", "fps": 7}
+        )
     assert_frames(read(tmp_path / "s.tif"))
     with pytest.raises(InputError, match=r"no time base.*--fps"):
         read(tmp_path / "s.tif").times_s()
@@ -91,8 +110,8 @@ def test_ome_metadata_cannot_name_another_file(tmp_path):
     xml = (
         '<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" '
         'UUID="urn:uuid:1"><Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYCZT" '
-        'Type="uint16" SizeX="32" SizeY="24" SizeC="1" SizeZ="1" SizeT="6"><TiffData PlaneCount="6">'
-        '<UUID FileName="secret.tif">urn:uuid:2</UUID></TiffData></Pixels></Image></OME>'
+        'Type="uint16" SizeX="32" SizeY="24" SizeC="1" SizeZ="1" SizeT="6">'
+        '<TiffData PlaneCount="6"><UUID FileName="secret.tif">urn:uuid:2</UUID></TiffData></Pixels></Image></OME>'
     )
     tifffile.imwrite(tmp_path / "s.ome.tif", 0 * STACK[0], description=xml, metadata=None)
     with pytest.raises(InputError):
@@ -109,13 +128,21 @@ def test_a_huge_frame_is_refused_from_the_header(tmp_path):
 
 @pytest.mark.parametrize(
     ("dtype", "gain", "offset"),
-    [("uint16", 16, 0), ("uint16", 250, 900), ("int16", 200, -30000), ("int8", 1, -128), ("float32", 1e-3, 0)],
+    [
+        ("uint16", 16, 0),
+        ("uint16", 250, 900),
+        ("int16", 200, -30000),
+        ("int8", 1, -128),
+        ("float32", 1e-3, 0),
+    ],
 )
 def test_depth_and_sign_change_no_result(small, tmp_path, dtype, gain, offset):
     grey = np.stack([to_grey(frame) for frame in small.frames])
     tifffile.imwrite(tmp_path / "plain.tif", grey)
     tifffile.imwrite(tmp_path / "deep.tif", (grey.astype(float) * gain + offset).astype(dtype))
-    plain, deep = (stavos.analyze(tmp_path / name, fps=15).summary for name in ("plain.tif", "deep.tif"))
+    plain, deep = (
+        stavos.analyze(tmp_path / name, fps=15).summary for name in ("plain.tif", "deep.tif")
+    )
     assert deep.heart_rate_bpm == pytest.approx(plain.heart_rate_bpm, abs=0.5)
     assert deep.ef_percent == pytest.approx(plain.ef_percent, abs=3)
 
@@ -124,7 +151,11 @@ def test_lif(tmp_path):
     dimensions = "".join(
         f'<DimensionDescription DimID="{axis}" NumberOfElements="{count}" Origin="0" '
         f'Length="{length}" Unit="{unit}" BytesInc="{step}" BitInc="0"/>'
-        for axis, count, length, unit, step in ((1, 32, 62e-6, "m", 2), (2, 24, 46e-6, "m", 64), (4, 6, 0.25, "s", 1536))
+        for axis, count, length, unit, step in (
+            (1, 32, 62e-6, "m", 2),
+            (2, 24, 46e-6, "m", 64),
+            (4, 6, 0.25, "s", 1536),
+        )
     )
     xml = (
         '<LMSDataContainerHeader Version="2"><Element Name="project"><Children>'
@@ -151,7 +182,11 @@ class TestRealFiles:
         with pytest.raises(InputError, match="--fps"):
             stavos.analyze(path)
         summary = stavos.analyze(path, fps=80).summary
-        assert (summary.status, summary.frame_count, summary.heart_rate_bpm) == ("unreliable", 39, None)
+        assert (summary.status, summary.frame_count, summary.heart_rate_bpm) == (
+            "unreliable",
+            39,
+            None,
+        )
 
     def test_nd2(self, data):
         pytest.importorskip("nd2")

@@ -5,13 +5,19 @@ import numpy as np
 import pytest
 
 from stavos.errors import InputError
+from stavos.geometry import Window
 from stavos.phantom.film import write_video
 from stavos.recordings import footage as footage_module
 from stavos.recordings import open_recording
 from stavos.recordings.footage import Footage
-from stavos.geometry import Window
 
-KINDS = [("avi", "mjpeg"), ("avi", "libx264"), ("mp4", "libx264"), ("MOV", "mpeg4"), ("mkv", "ffv1")]
+KINDS = [
+    ("avi", "mjpeg"),
+    ("avi", "libx264"),
+    ("mp4", "libx264"),
+    ("MOV", "mpeg4"),
+    ("mkv", "ffv1"),
+]
 
 
 @pytest.mark.parametrize(("suffix", "codec"), KINDS)

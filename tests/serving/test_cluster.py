@@ -16,7 +16,14 @@ import pytest
 
 import stavos
 from stavos.client import Client
-from tests.processes import eventually, free_address, health, is_listening, program, require_private_network
+from tests.processes import (
+    eventually,
+    free_address,
+    health,
+    is_listening,
+    program,
+    require_private_network,
+)
 
 # Not imported here: Ray reads its settings on import.
 pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="needs the [ray] extra")
@@ -42,9 +49,13 @@ def test_no_job_is_lost_doubled_or_changed(servers, postgres, small_video):
     kills = {name: process.restart for name, process in stages.items()} | {
         "gateway": lambda: rng.choice(gateways).restart(),
         "postgres": lambda: (postgres.server.kill(), eventually(postgres.accepts)),
-        "replica": lambda: rng.choice(eventually(lambda: replicas_of(stages["segmenter"]), 180)).kill(),
+        "replica": lambda: rng.choice(
+            eventually(lambda: replicas_of(stages["segmenter"]), 180)
+        ).kill(),
     }
-    victims = [name for _ in range(max(1, count // 60)) for name in rng.sample(sorted(kills), len(kills))]
+    victims = [
+        name for _ in range(max(1, count // 60)) for name in rng.sample(sorted(kills), len(kills))
+    ]
     clients, jobs = [Client(one.address, patience_s=120) for one in gateways], []
     for number, victim in enumerate(victims, 1):
         while len(jobs) < count * number // len(victims):
@@ -62,8 +73,14 @@ def test_no_job_is_lost_doubled_or_changed(servers, postgres, small_video):
         assert clients[1].read(ended, "frames.csv") == expected.files["frames.csv"]
     assert sorted(job.id for job in clients[1].jobs()) == sorted(job.id for job in jobs)
     assert any(clients[0].get(job).attempts > 1 for job in jobs)
-    ends = [event["job_id"] for one in gateways for event in one.events() if event["event"] == "job ended"]
+    ends = [
+        event["job_id"]
+        for one in gateways
+        for event in one.events()
+        if event["event"] == "job ended"
+    ]
     assert len(ends) == len(set(ends))
+    print(f"{len(jobs)} jobs, {len(victims)} kills")
 
 
 def test_a_local_ray_listens_on_loopback_and_connects_nowhere_else(servers, small_video, tmp_path):
@@ -75,7 +92,12 @@ def test_a_local_ray_listens_on_loopback_and_connects_nowhere_else(servers, smal
     with Client(server.address) as client:
         assert client.analyze(small_video).summary == stavos.analyze(small_video).summary
     family = psutil.Process(server.process.pid).children(recursive=True)
-    listening = {one.laddr.ip for child in family for one in child.net_connections() if one.status == "LISTEN"}
+    listening = {
+        one.laddr.ip
+        for child in family
+        for one in child.net_connections()
+        if one.status == "LISTEN"
+    }
     server.kill()
     lines = [line for line in trace.read_text().splitlines() if " bind(" not in line]
     reached = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', "\n".join(lines)))

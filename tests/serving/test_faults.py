@@ -30,9 +30,13 @@ def test_accepted_jobs_survive_kill_9(servers, database_url, small_video):
         assert len({client.read(job, "masks.tif") for job in ended}) == 1
 
 
-def test_a_full_queue_refuses_and_a_stage_that_was_down_costs_nothing(servers, database_url, small_video):
+def test_a_full_queue_refuses_and_a_stage_that_was_down_costs_nothing(
+    servers, database_url, small_video
+):
     address = free_address()
-    server = servers.serve("all", "--database", database_url, "--analytics", address, "--queue-limit", 3)
+    server = servers.serve(
+        "all", "--database", database_url, "--analytics", address, "--queue-limit", 3
+    )
     with Client(server.ready().address, patience_s=0) as client:
 
         def submit(_):
@@ -59,8 +63,13 @@ def test_a_recording_that_kills_its_worker_fails_alone(servers, small_video, tmp
     )
     (tmp_path / "poison.avi").write_bytes(small_video.read_bytes())
     sta = servers.serve("sta", env={"PYTHONPATH": str(tmp_path)}, cwd=tmp_path).ready()
-    with Client(servers.serve("all", "--sta", sta.address, "--workers", 3).ready().address) as client:
-        jobs = [client.submit(path) for path in (small_video, tmp_path / "poison.avi", *[small_video] * 3)]
+    with Client(
+        servers.serve("all", "--sta", sta.address, "--workers", 3).ready().address
+    ) as client:
+        jobs = [
+            client.submit(path)
+            for path in (small_video, tmp_path / "poison.avi", *[small_video] * 3)
+        ]
 
         def all_ended():
             if sta.process.poll() is not None:
@@ -68,7 +77,11 @@ def test_a_recording_that_kills_its_worker_fails_alone(servers, small_video, tmp
             return all(client.get(job).ended for job in jobs)
 
         eventually(all_ended, 180)
-        assert [client.get(job).state for job in jobs] == ["succeeded", "failed", *["succeeded"] * 3]
+        assert [client.get(job).state for job in jobs] == [
+            "succeeded",
+            "failed",
+            *["succeeded"] * 3,
+        ]
         assert f"crashed {MOST_CRASHES} times" in client.get(jobs[1]).error
 
 
@@ -93,14 +106,18 @@ def test_sigterm_finishes_the_job_in_hand_and_keeps_the_rest(servers, small_vide
         assert server.process.wait(60) == 0
         assert 1 <= [event["event"] for event in server.events()].count("job ended") < 4
         server.start()
-        assert [(one.state, one.attempts) for one in map(client.wait, jobs)] == [("succeeded", 1)] * 4
+        assert [(one.state, one.attempts) for one in map(client.wait, jobs)] == [
+            ("succeeded", 1)
+        ] * 4
 
 
 @pytest.mark.parametrize("fate", ["stalls", "vanishes"])
 def test_a_lost_client_frees_what_it_held(servers, small_video, fate):
     server, requests = servers.serve("all", "--stall-s", 2).ready(), queue.Queue()
     requests.put(pb.SubmitJobRequest(spec={}))
-    requests.put(pb.SubmitJobRequest(chunk={"file_name": "a.avi", "data": small_video.read_bytes()}))
+    requests.put(
+        pb.SubmitJobRequest(chunk={"file_name": "a.avi", "data": small_video.read_bytes()})
+    )
     store = servers.folder / "state" / "jobs"
     with grpc.insecure_channel(server.address) as channel:
         call = GatewayServiceStub(channel).SubmitJob.future(iter(requests.get, None))
@@ -126,7 +143,9 @@ def test_a_frozen_gateways_job_is_taken_over_once(servers, postgres, small_video
         first.process.terminate()
         first.process.wait(60)
     assert (ended.state, ended.attempts) == ("succeeded", 2)
-    assert [path.name for path in (servers.folder / "state" / "jobs" / job.id).iterdir()] == ["attempt-2"]
+    assert [path.name for path in (servers.folder / "state" / "jobs" / job.id).iterdir()] == [
+        "attempt-2"
+    ]
 
 
 def test_readiness_follows_the_database_and_liveness_does_not(servers, postgres):

@@ -57,20 +57,26 @@ def test_health_and_reflection(cluster):
     for name, process in cluster.items():
         service = f"stavos.v1.{name.title()}Service"
         assert health(process.address, service) == "SERVING"
-        listed = subprocess.check_output([program("grpcurl"), "-plaintext", process.address, "list"], text=True)
+        listed = subprocess.check_output(
+            [program("grpcurl"), "-plaintext", process.address, "list"], text=True
+        )
         assert service in listed
 
 
 def test_the_documented_grpcurl_call(cluster, root):
     text = (REPOSITORY / "docs" / "robots.md").read_text()
     command = re.search(r"```sh\n(grpcurl.*?)```", text, re.DOTALL)[1]
-    command = command.replace("localhost:50051", cluster["gateway"].address).replace("/data/plate7", str(root / "plate"))
+    command = command.replace("localhost:50051", cluster["gateway"].address).replace(
+        "/data/plate7", str(root / "plate")
+    )
     printed = subprocess.check_output(command.replace("grpcurl", program("grpcurl")), shell=True)
     assert json.loads(printed)["job"]["summary"]["status"] == "STATUS_BEATING"
 
 
 def test_the_readmes_five_lines(cluster, root, tmp_path, monkeypatch, capsys):
-    code = re.search(r"```python\n(from stavos.client.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL)[1]
+    code = re.search(
+        r"```python\n(from stavos.client.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL
+    )[1]
     monkeypatch.chdir(tmp_path)
     Path("A01.avi").write_bytes((root / "plate" / "A01.avi").read_bytes())
     exec(code.replace("localhost:50051", cluster["gateway"].address))
@@ -78,7 +84,9 @@ def test_the_readmes_five_lines(cluster, root, tmp_path, monkeypatch, capsys):
     assert list(tmp_path.rglob("summary.json"))
 
 
-def test_the_robot_example_and_a_whole_plate_agree_with_the_command(client, cluster, root, run, tmp_path, monkeypatch):
+def test_the_robot_example_and_a_whole_plate_agree_with_the_command(
+    client, cluster, root, run, tmp_path, monkeypatch
+):
     address, plate = cluster["gateway"].address, root / "plate"
     monkeypatch.setattr(sys, "argv", ["robot.py", address, str(plate), str(tmp_path / "robot")])
     runpy.run_path(str(REPOSITORY / "examples" / "robot.py"))
@@ -86,7 +94,18 @@ def test_the_robot_example_and_a_whole_plate_agree_with_the_command(client, clus
     client.save_screen(screen, tmp_path / "uri")
     assert client.get_screen(screen).ended_count == screen.job_count == 4
     for name, options in (("local", ()), ("server", ("--server", address))):
-        assert run("screen", plate, "--plate-map", plate / "layout.csv", "--out", tmp_path / name, *options)[0] == 0
+        assert (
+            run(
+                "screen",
+                plate,
+                "--plate-map",
+                plate / "layout.csv",
+                "--out",
+                tmp_path / name,
+                *options,
+            )[0]
+            == 0
+        )
     for name in ("robot", "uri", "server"):
         for file in ("wells.csv", "groups.csv", "B02/summary.json"):
             assert (tmp_path / name / file).read_text() == (tmp_path / "local" / file).read_text()
@@ -125,13 +144,22 @@ def test_a_jobs_life(client, cluster, small_video):
 def test_bad_input_is_invalid_argument_with_no_server_path(cluster):
     spec = pb.AnalyzeRequest(spec={})
     for requests, cause in (
-        ([spec, pb.AnalyzeRequest(chunk={"file_name": "x.avi", "data": b"junk"})], "x.avi: cannot be read"),
-        ([spec, pb.AnalyzeRequest(chunk={"file_name": "../x.avi", "data": b"junk"})], "not a plain file name"),
+        (
+            [spec, pb.AnalyzeRequest(chunk={"file_name": "x.avi", "data": b"junk"})],
+            "x.avi: cannot be read",
+        ),
+        (
+            [spec, pb.AnalyzeRequest(chunk={"file_name": "../x.avi", "data": b"junk"})],
+            "not a plain file name",
+        ),
         ([spec], "no recording was sent"),
         ([], "must be the spec"),
         ([pb.AnalyzeRequest(spec={"settings": {"fps": float("nan")}})], "--fps must be"),
     ):
-        with grpc.insecure_channel(cluster["gateway"].address) as channel, pytest.raises(grpc.RpcError) as raised:
+        with (
+            grpc.insecure_channel(cluster["gateway"].address) as channel,
+            pytest.raises(grpc.RpcError) as raised,
+        ):
             GatewayServiceStub(channel).Analyze(iter(requests), timeout=60)
         assert raised.value.code() is grpc.StatusCode.INVALID_ARGUMENT
         assert cause in raised.value.details()
@@ -145,7 +173,12 @@ def test_uris_stay_under_the_allowed_root(client, root, small_video):
     for index in range(2):
         (root / "frames" / f"{index}.png").symlink_to(small_video)
     dotted = f"{root.as_uri()}/%2e%2e/{small_video.parent.name}/{small_video.name}"
-    for uri in (small_video.as_uri(), (root / "link.avi").as_uri(), (root / "frames").as_uri(), dotted):
+    for uri in (
+        small_video.as_uri(),
+        (root / "link.avi").as_uri(),
+        (root / "frames").as_uri(),
+        dotted,
+    ):
         with pytest.raises(DeniedError):
             client.submit(uri)
     with pytest.raises(InputError, match="must be file://"):

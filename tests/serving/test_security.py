@@ -18,7 +18,9 @@ def flags(files):
     return [part for name, path in files.items() for part in ("--" + name.replace("_", "-"), path)]
 
 
-def test_a_missing_or_wrong_token_is_refused_on_every_method_but_health(servers, tmp_path, small_video, monkeypatch):
+def test_a_missing_or_wrong_token_is_refused_on_every_method_but_health(
+    servers, tmp_path, small_video, monkeypatch
+):
     files = certificates(tmp_path / "tls")
     monkeypatch.setenv("STAVOS_TOKEN", TOKEN)
     stages, options = servers.stages(*flags(files))
@@ -28,7 +30,12 @@ def test_a_missing_or_wrong_token_is_refused_on_every_method_but_health(servers,
         methods = [f"/{service.full_name}/{method.name}" for method in service.methods]
         methods.append("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo")
         with open_channel(stages[name].address, Credentials(tls_ca=files["tls_ca"])) as channel:
-            assert health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=20).status == 1
+            assert (
+                health_pb2_grpc.HealthStub(channel)
+                .Check(health_pb2.HealthCheckRequest(), timeout=20)
+                .status
+                == 1
+            )
             for method in methods:
                 for metadata in ((), Credentials(TOKEN[:-1]).metadata):
                     with pytest.raises(grpc.RpcError) as raised:
@@ -40,12 +47,19 @@ def test_a_missing_or_wrong_token_is_refused_on_every_method_but_health(servers,
 
 
 def test_client_certificates(servers, tmp_path):
-    ours, strangers, probe = certificates(tmp_path / "a"), certificates(tmp_path / "b"), free_address()
+    ours, strangers, probe = (
+        certificates(tmp_path / "a"),
+        certificates(tmp_path / "b"),
+        free_address(),
+    )
     address = servers.serve("gateway", *flags(ours), "--health-listen", probe).ready().address
     with Client(address, Credentials(**ours)) as client:
         assert list(client.jobs()) == []
     for files in ({}, {"tls_ca": ours["tls_ca"]}, strangers | {"tls_ca": ours["tls_ca"]}):
-        with Client(address, Credentials(**files), patience_s=0) as client, pytest.raises(UnavailableError):
+        with (
+            Client(address, Credentials(**files), patience_s=0) as client,
+            pytest.raises(UnavailableError),
+        ):
             list(client.jobs())
     assert health(probe) == "SERVING"
 
@@ -73,6 +87,14 @@ def test_settings_are_checked_at_start(run, monkeypatch, tmp_path, options, vari
 
 def test_the_default_is_one_port_on_loopback(servers):
     require_private_network()
-    server = servers.run([sys.executable, "-m", "stavos", "serve"], "127.0.0.1:50051", cwd=servers.folder).ready()
-    listening = [one.laddr for one in psutil.Process(server.process.pid).net_connections() if one.status == "LISTEN"]
-    assert [(host.removeprefix("::ffff:"), port) for host, port in listening] == [("127.0.0.1", 50051)]
+    server = servers.run(
+        [sys.executable, "-m", "stavos", "serve"], "127.0.0.1:50051", cwd=servers.folder
+    ).ready()
+    listening = [
+        one.laddr
+        for one in psutil.Process(server.process.pid).net_connections()
+        if one.status == "LISTEN"
+    ]
+    assert [(host.removeprefix("::ffff:"), port) for host, port in listening] == [
+        ("127.0.0.1", 50051)
+    ]

@@ -167,9 +167,7 @@ def demo(options: Namespace) -> None:
             video, options.out, um_per_px=film.DEMO_UM_PER_PX, media=True
         ).summary
         _announce(vars(summary), options.out)
-        print(
-            f"It was drawn with {drawn.rate_bpm:.1f} bpm and EF {drawn.ef_percent:.1f} %.\n"
-        )
+        print(f"It was drawn with {drawn.rate_bpm:.1f} bpm and EF {drawn.ef_percent:.1f} %.\n")
 
         folder, out = Path(scratch, "phantom plate"), options.out / "plate"
         plate.write_plate(folder, rows=3, columns=6, conditions={"A06": "pause", "B04": "empty"})

@@ -16,6 +16,8 @@ from stavos.networks.flow import resize
 from stavos.networks.unet import conv_block
 
 KIND = "btformer"
+#: Soft Jaccard favours small classes while the logits are timid, and this lets them grow sooner.
+_LOGIT_GAIN = 4
 _WIDTHS = (32, 32, 64, 128)
 
 
@@ -80,7 +82,7 @@ class BTFormer(nn.Module):
         logits += [
             side(one) for side, one in zip(self.sides, scales, strict=False) if self.training
         ]
-        return [resize(one.float(), self.design.size_px) for one in logits]
+        return [resize(_LOGIT_GAIN * one.float(), self.design.size_px) for one in logits]
 
 
 def weighted_soft_jaccard(

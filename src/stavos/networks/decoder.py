@@ -19,8 +19,8 @@ class Cbam(nn.Module):
             nn.Conv2d(gate_width, 1, 3, padding=1),
         )
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = self.mix(x)
+    def forward(self, features: Tensor) -> Tensor:
+        x: Tensor = self.mix(features)
         mean, peak = x.mean((2, 3), keepdim=True), x.amax((2, 3), keepdim=True)
         x = x * torch.sigmoid(self.channel(mean) + self.channel(peak))
         summary = torch.cat([x.mean(1, keepdim=True), x.amax(1, keepdim=True)], 1)

@@ -28,10 +28,10 @@ class Warp(nn.Module):
     def forward(self, source: Tensor, flow: Tensor) -> Tensor:
         if flow.shape[2] != self.size:
             flow = resize(flow, self.size)
-        grid = (self.centres + flow * (2 / self.crop_px)).permute(0, 2, 3, 1)
-        return functional.grid_sample(
-            source.float(), grid, padding_mode="border", align_corners=False
-        )
+        # As border padding, which ONNX Runtime runs four times slower.
+        edge = 1 - 1 / self.size
+        grid = (self.centres + flow * (2 / self.crop_px)).clamp(-edge, edge).permute(0, 2, 3, 1)
+        return functional.grid_sample(source.float(), grid, align_corners=False)
 
 
 class Correlation(nn.Module):

@@ -12,7 +12,13 @@ EC50 = 3.0
 _HEALTHY_BPM, _DRUGGED_BPM = 140.0, 65.0
 
 
-def write_plate(folder: Path, rows: int, columns: int, seed: int = 0, conditions: dict[str, Condition] | None = None) -> dict[str, Phantom]:
+def write_plate(
+    folder: Path,
+    rows: int,
+    columns: int,
+    seed: int = 0,
+    conditions: dict[str, Condition] | None = None,
+) -> dict[str, Phantom]:
     """Videos and `layout.csv`. The first column is the vehicle."""
     folder.mkdir(parents=True)
     rng = np.random.default_rng(seed)

@@ -66,13 +66,16 @@ def find_recordings(root: Path, channel: int | None = None) -> list[Found]:
 
 
 def _walk(root: Path, folder: Path, channel: int | None, depth: int) -> Iterator[Found]:
-    if (folder / ".stavos.json").exists() and (folder / "report.html").exists() and depth:
+    if depth and (folder / ".stavos.json").exists() and (folder / "masks.tif").exists():
         return  # our own results
     files = [
         one
         for one in files_in(folder, SUFFIXES + FRAME_SUFFIXES)
         if not _GUIDE_ENDING.search(one.name)
     ]
+    guided = {one.stem for one in files_in(folder, (".json",)) if _is_guide(one)}
+    # `stavos guide` writes a picture beside each outline.
+    files = [one for one in files if one.suffix != ".png" or one.stem not in guided]
     inside = folder.relative_to(root)
     series = defaultdict(list)
     for path in files:

@@ -31,43 +31,39 @@ _DOSE = re.compile(r"\+?(\d[\d.,' ]*?|[.,]\d+)(e[-+]?\d+)?\s*([a-zµμ%][a-zµμ
 
 def read_plate_map(file: File) -> PlateMap:
     try:
-        tables = _sheets(file.content) if file.content[:2] == b"PK" else _readings(file.content)
-        for rows in tables:
-            for start, row in enumerate(rows):
-                later = any(well_name(str(cell)) for one in rows[start + 1 :] for cell in one)
-                if later and "well" in map(_meaning, row):
-                    return _parse(rows, start)
+        if file.content[:2] == b"PK":
+            tables = [(rows, "") for rows in _sheets(file.content)]
+        else:
+            tables = _readings(file.content)
+        for rows, separator in tables:
+            with_wells = [
+                index for index, row in enumerate(rows) if any(well_name(str(cell)) for cell in row)
+            ]
+            # The last such row above the first well, since a title may say `well` too.
+            headers = [index for index, row in enumerate(rows) if "well" in map(_meaning, row)]
+            for first in with_wells:
+                if above := [index for index in headers if index < first]:
+                    return _parse(rows, above[-1], "." if separator == "," else None)
         raise InputError("needs a column headed `well`, and a row for each well, such as A01")
     except InputError as error:
         raise InputError(f"plate map {file.name}: {error}") from error
 
 
-def _readings(content: bytes) -> list[list[Row]]:
+def _readings(content: bytes) -> list[tuple[list[Row], str]]:
     """The text split at each separator, the reading with the widest header first."""
+
+    def split(separator: str) -> tuple[list[Row], str]:
+        text = StringIO(content.decode("utf-8-sig"), newline=None)
+        rows = islice(csv.reader(text, delimiter=separator, skipinitialspace=True), MAX_ROWS + 1)
+        return _bounded([list(row) for row in rows]), separator
+
+    def header_width(table: tuple[list[Row], str]) -> int:
+        return max((len(row) for row in table[0] if "well" in map(_meaning, row)), default=0)
+
     try:
-        text = content.decode("utf-8-sig")
-        tables = [
-            _bounded(
-                [
-                    list(row)
-                    for row in islice(
-                        csv.reader(
-                            StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
-                        ),
-                        MAX_ROWS + 1,
-                    )
-                ]
-            )
-            for separator in ",;\t|"
-        ]
+        return sorted(map(split, ",;\t|"), key=header_width, reverse=True)
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError("is not UTF-8 text; save it as CSV UTF-8 or as xlsx") from error
-    return sorted(
-        tables,
-        key=lambda rows: (
-            -max((len(row) for row in rows if "well" in map(_meaning, row)), default=0)
-        ),
-    )
 
 
 def _sheets(content: bytes) -> list[list[Row]]:
@@ -114,7 +110,8 @@ def _meaning(cell: str | float) -> str | None:
     return next((ours for ours, names in _HEADINGS.items() if _heading(cell)[0] in names), None)
 
 
-def _parse(rows: list[Row], start: int) -> PlateMap:
+def _parse(rows: list[Row], start: int, usual_mark: str | None) -> PlateMap:
+    """`usual_mark` is the decimal mark to assume where no dose shows one."""
     header, columns = rows[start], dict[str, int]()
     # A column with our own name for it wins over one with another name.
     for index in sorted(range(len(header)), key=lambda i: _heading(header[i])[0] not in _HEADINGS):
@@ -148,7 +145,7 @@ def _parse(rows: list[Row], start: int) -> PlateMap:
 
     stated = _heading(header[columns["dose"]])[1] if "dose" in columns else ""
     doses, unit = _doses(
-        {number: ours.get("dose", "") for number, ours, _ in cells.values()}, stated
+        {number: ours.get("dose", "") for number, ours, _ in cells.values()}, stated, usual_mark
     )
     treatments, spellings = [], dict[str, str]()
     for well, (number, ours, row) in cells.items():
@@ -166,7 +163,9 @@ def _parse(rows: list[Row], start: int) -> PlateMap:
     return PlateMap(tuple(treatments), tuple(_text(header[index]) for index in extras), unit)
 
 
-def _doses(cells: dict[int, str | float], unit: str) -> tuple[dict[int, float | None], str]:
+def _doses(
+    cells: dict[int, str | float], unit: str, usual_mark: str | None
+) -> tuple[dict[int, float | None], str]:
     """By row, all in one unit: the header's, or else the first that a cell states."""
     doses: dict[int, float | None] = {}
     written = {}
@@ -182,7 +181,12 @@ def _doses(cells: dict[int, str | float], unit: str) -> tuple[dict[int, float | 
                 f"row {number}: the dose {_text(cell)[:40]!r} is not a number of 0 or more"
             )
     # The doses that can be read one way only say which mark is the decimal one.
-    marks = {mark for found in written.values() if (mark := _decimal_mark(found[1]))}
+    marks = {
+        mark
+        for found in written.values()
+        if (mark := _decimal_mark(found[1] + "0" * bool(found[2])))
+    }
+    marks = marks or {usual_mark or ""} - {""}
     for number, found in written.items():
         digits = re.sub("[' ](?=\\d{3}(\\D|$))", "", found[1].strip())
         mark = _decimal_mark(digits) or (next(iter(marks)) if len(marks) == 1 else None)

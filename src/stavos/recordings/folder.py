@@ -29,12 +29,20 @@ def read(paths: list[Path], selection: Selection) -> Recording:
                 raise
             yield Frame(pixels, fields.time_s)
 
-    return Recording(paths[0].parent.name, frames, named[0][1].um_per_px, named[0][1].temperature_c, _numbers(named))
+    return Recording(
+        paths[0].parent.name,
+        frames,
+        named[0][1].um_per_px,
+        named[0][1].temperature_c,
+        _numbers(named),
+    )
 
 
 def _numbers(named: list[tuple[Path, FrameName]]) -> list[int] | None:
     """From 0, if the names count frames. Time stamps do not."""
-    digits = [[fields.index] if fields.index else re.findall(r"\d+", path.stem) for path, fields in named]
+    digits = [
+        [fields.index] if fields.index else re.findall(r"\d+", path.stem) for path, fields in named
+    ]
     for column in zip(*digits, strict=False):
         numbers = [int(number) - int(column[0]) for number in column]
         steps = np.diff(numbers)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
+import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
@@ -25,14 +26,17 @@ class Footage:
         self.truncated = False
         self._cache: list[Array] = []
         self._reduced = 1
+        #: Thumbnails in colour, kept while the cache has room: small crops are cut from them.
+        self._small: list[Array] = []
         self._stamps: list[float | None] = []
         thumbnails: list[Array] = []
         try:
             self._decode(thumbnails, check)
         except InputError as error:
             raise InputError(f"{recording.name}: {error}") from error
-        if not thumbnails:
-            raise InputError(f"{recording.name}: no frame can be read; the file is damaged")
+        if len(thumbnails) < 2:
+            cause = "it is damaged" if self.truncated else "it is a still"
+            raise InputError(f"{recording.name}: fewer than two frames can be read; {cause}")
         #: T x h x w, in the file's number type.
         self.thumbnails = np.stack(thumbnails)
         #: The value of no light, which is not 0 in a signed file.
@@ -63,18 +67,21 @@ class Footage:
             if (pixels.shape, pixels.dtype) != self._layout:
                 raise InputError(f"frame {len(self)} is not of the first frame's size and depth")
             check_size(len(self) + 1, *self.shape)
-            thumbnails.append(shrink(to_grey(pixels), self.thumbnail_factor))
+            small = shrink(pixels, self.thumbnail_factor)
+            thumbnails.append(to_grey(small))
+            if self._reduced == 1:
+                self._small.append(small)
             self._stamps.append(frame.time_s)
             self._cache.append(shrink(pixels, self._reduced))
             if self._cache[0].nbytes * len(self) > CACHE_BYTES:
-                self._reduced *= 2
+                self._reduced, self._small = 2 * self._reduced, []
                 for index, cached in enumerate(self._cache):
                     self._cache[index] = shrink(cached, 2)
 
     def times_s(self, fps: float | None = None) -> Floats:
         """Each frame's time from the first: by `fps` if given, or else by the file."""
         if fps is not None:
-            return np.array((self.recording.numbers or range(len(self)))[: len(self)]) / fps
+            return np.divide((self.recording.numbers or range(len(self)))[: len(self)], fps)
         ask = "give the camera's frame rate with --fps"
         name = self.recording.name
         stamps = np.array(self._stamps, dtype=float)
@@ -123,6 +130,9 @@ class Footage:
         indexes = range(len(self)) if indexes is None else indexes
         if scale_of(placements[0]) / self._reduced < detail:
             frames = self._full(indexes)
+        elif self._reduced == 1 and scale_of(placements[0]) >= self.thumbnail_factor:
+            frames = (self._small[index] for index in indexes)
+            placements = compose(invert(reduction(self.thumbnail_factor)), placements)
         else:
             frames = (self._cache[index] for index in indexes)
             placements = compose(invert(reduction(self._reduced)), placements)
@@ -132,14 +142,12 @@ class Footage:
         return crops if grey or self.in_colour else np.repeat(crops[..., None], 3, -1)
 
     def to_bytes(self, pixels: Array) -> Array:
-        """Scale deeper pixels to uint8 by their own brightest, so that 12 bits in 16 show."""
-        if pixels.dtype == np.uint8:
-            return pixels
-        white = float(np.percentile(pixels[:: max(1, len(pixels) // 32)], 99.9))
-        gain = 240 / max(white - self.black, 1e-12)
+        """Scale to uint8 by the pixels' own brightest, so that exposure and depth drop out."""
+        some = pixels[:: max(1, len(pixels) // 16), ::2, ::2]
+        gain = 240 / max(float(np.percentile(some, 99.9)) - self.black, 1e-12)
         scaled = np.empty(pixels.shape, np.uint8)
         for target, one in zip(scaled, pixels, strict=True):
-            target[:] = np.clip((one.astype(np.float32) - self.black) * gain + 0.5, 0, 255)
+            target[:] = cv2.convertScaleAbs(one, alpha=gain, beta=-gain * self.black)
         return scaled
 
 

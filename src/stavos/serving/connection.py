@@ -40,7 +40,9 @@ class Credentials:
 
     def pem(self) -> tuple[bytes | None, ...]:
         """The authority, the key and the certificate."""
-        return tuple(one.read_bytes() if one else None for one in (self.tls_ca, self.tls_key, self.tls_cert))
+        return tuple(
+            one.read_bytes() if one else None for one in (self.tls_ca, self.tls_key, self.tls_cert)
+        )
 
     @property
     def metadata(self) -> tuple[tuple[str, str], ...]:

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
-from stavos.averaging import average_twins
+from stavos.averaging import Twins
 from stavos.geometry import (
     CROP_DIAMETERS,
     compose,
@@ -86,7 +86,7 @@ class ClipMaker:
         self.sequences, self.recipe = sequences, recipe
         self.size_px, self.in_colour = size_px, in_colour
         self._grid = pixel_grid(size_px, size_px)
-        self._averaged = [average_twins(one.frames, _HEART) for one in sequences]
+        self._averaged = [Twins(one.frames, _HEART).average(one.frames) for one in sequences]
         self._scenes: dict[int, Scene] = {}
 
     def __call__(self, rng: np.random.Generator) -> Clip:

@@ -51,14 +51,28 @@ def new_finder() -> UNet:
 
 
 def train_finder(
-    network: UNet, hearts: list[tuple[Sequence, Array]], schedule: Schedule, checkpoint: Path
+    network: UNet,
+    hearts: list[tuple[Sequence, Array]],
+    schedule: Schedule,
+    checkpoint: Path,
+    weak_share: float = 0.0,
 ) -> None:
-    """`hearts` pairs each sequence with its atrium's mask (uint8, in the sequence's window)."""
+    """`hearts` pairs each sequence with its atrium's mask (uint8, in the sequence's window).
+
+    `weak_share` of the examples have a ventricle that hardly moves beside an atrium that does.
+    """
     real = [beat for one, atrium in hearts for beat in _real_beats(one, atrium)]
 
     def example(rng: np.random.Generator) -> tuple[Array, Array]:
         kind = rng.random()
         other = real[rng.integers(len(real))]
+        if weak_share and rng.random() < weak_share:
+            weak = (
+                _weakened(rng, real[rng.integers(len(real))])
+                if kind < 0.35
+                else _phantom_beat(int(rng.integers(_PHANTOMS)), weak=True)
+            )
+            return _augment(rng, weak, other)
         if kind < 0.45:
             return _augment(rng, real[rng.integers(len(real))], other)
         if kind < 0.52:
@@ -112,15 +126,27 @@ def _states(rng: np.random.Generator, blocked: bool = False) -> Array:
 
 
 @cache
-def _phantom_beat(seed: int) -> MeanBeat:
+def _phantom_beat(seed: int, weak: bool = False) -> MeanBeat:
     scene, rng, (x, y) = training_scene(seed), np.random.default_rng(seed), _radii()
     states, step = _states(rng, blocked=rng.random() < 0.12), 1 / _PX_PER_RADIUS
+    if weak:
+        states[:, ::2] *= rng.choice([0, 0.1, 0.2, 0.35]) if len(scene.chambers) > 1 else 1
     frames = np.stack([scene.draw(state, x, y, rng) for state in states])
     frames /= max(1, np.percentile(frames[0], 99))
     ventricles = np.stack([scene.coverage(0, state[0], x, y, step) for state in states])
     atrium = scene.coverage(1, 0, x, y, step) if len(scene.chambers) > 1 else 0 * x
     parts = (np.clip(255 * part + 0.5, 0, 255) for part in (frames, ventricles, atrium))
     return MeanBeat(*(part.astype(np.uint8) for part in parts))
+
+
+def _weakened(rng: np.random.Generator, beat: MeanBeat) -> MeanBeat:
+    """All but the atrium held near end-diastole."""
+    full, kept = beat.ventricles.sum((1, 2)).argmax(), np.float32(rng.uniform(0, 0.3))
+    atrium = cv2.GaussianBlur(beat.atrium / np.float32(255), (0, 0), 1.5)
+    share = np.maximum(atrium * (1 - beat.ventricles[full] / np.float32(400)), kept)[..., None]
+    frames = share * beat.frames + (1 - share) * beat.frames[full]
+    ventricles = kept * beat.ventricles + (1 - kept) * beat.ventricles[full]
+    return MeanBeat(frames.round().astype(np.uint8), ventricles.astype(np.uint8), beat.atrium)
 
 
 def _warped_still(rng: np.random.Generator, beat: MeanBeat) -> MeanBeat:

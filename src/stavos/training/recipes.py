@@ -30,7 +30,7 @@ OUR_OUTLINES = Path(__file__).parent / "outlines"
 #: scored, so all folds of a cross-validation can share that stage.
 _UNSCORED = ("N0084", "N0094")
 _SEGMENTER_STAGES = Schedule(4000, 2e-3), Schedule(1500, 1e-3, seed=1)
-_FINDER_STAGES = Schedule(3500, 3e-3), Schedule(1000, 1.5e-3, seed=1)
+_FINDER_STAGES = Schedule(3500, 3e-3), Schedule(1600, 2e-3, seed=1)
 
 
 def _sequences(data: Path, leave_out: Collection[str], extra: list[Path]) -> list[Sequence]:
@@ -79,7 +79,9 @@ def _staged(sequences: list[Sequence]) -> tuple[list[Sequence], ...]:
 
 def _rebuild_segmenter(sequences: list[Sequence], checkpoints: Path) -> list[File]:
     network = _starting_network("new-compact", 0)
-    for stage, (some, schedule) in enumerate(zip(_staged(sequences), _SEGMENTER_STAGES, strict=True), 1):
+    for stage, (some, schedule) in enumerate(
+        zip(_staged(sequences), _SEGMENTER_STAGES, strict=True), 1
+    ):
         train_segmenter(network, some, SHIPPED, schedule, checkpoints / f"segmenter-{stage}.pt")
     return model_files(network)
 
@@ -92,8 +94,12 @@ def _rebuild_finder(sequences: list[Sequence], checkpoints: Path) -> File:
 
     torch.manual_seed(0)
     network = new_finder()
-    for stage, (some, schedule) in enumerate(zip(_staged(sequences), _FINDER_STAGES, strict=True), 1):
+    for stage, (some, schedule) in enumerate(
+        zip(_staged(sequences), _FINDER_STAGES, strict=True), 1
+    ):
         hearts = [(one, atrium(one)) for one in some]
-        train_finder(network, hearts, schedule, checkpoints / f"finder-{stage}.pt")
+        train_finder(
+            network, hearts, schedule, checkpoints / f"finder-{stage}.pt", 0.3 * (stage - 1)
+        )
     example = torch.zeros(2, FINDER_CHANNELS, FINDER_PX, FINDER_PX)
     return File("finder.onnx", to_onnx(network, (example,)))

@@ -24,23 +24,23 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14stavos/v1/clip.proto\x12\tstavos.v1\"\'\n\x06Images\x12\r\n\x05shape\x18\x01 \x03(\x05\x12\x0e\n\x06pixels\x18\x02 \x01(\x0c\"\xf9\x02\n\x04\x43lip\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07times_s\x18\x02 \x03(\x01\x12\x11\n\theight_px\x18\x03 \x01(\x05\x12\x10\n\x08width_px\x18\x04 \x01(\x05\x12\x16\n\tum_per_px\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x1a\n\rtemperature_c\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x11\n\ttruncated\x18\x07 \x01(\x08\x12\r\n\x05moved\x18\x08 \x01(\x08\x12\x1f\n\x05scene\x18\t \x01(\x0e\x32\x10.stavos.v1.Scene\x12\x18\n\x10ventricle_signal\x18\n \x03(\x01\x12\x15\n\ratrium_signal\x18\x0b \x03(\x01\x12\x12\n\nsta_scores\x18\x0c \x03(\x01\x12\x18\n\x0bguide_frame\x18\r \x01(\x05H\x02\x88\x01\x01\x12\x18\n\x10guide_confidence\x18\x0e \x01(\x01\x12\r\n\x05poses\x18\x0f \x03(\x01\x42\x0c\n\n_um_per_pxB\x10\n\x0e_temperature_cB\x0e\n\x0c_guide_frame\"e\n\x04\x43rop\x12!\n\x06\x66rames\x18\x01 \x01(\x0b\x32\x11.stavos.v1.Images\x12\x13\n\x0bguide_frame\x18\x02 \x01(\x05\x12%\n\nguide_mask\x18\x03 \x01(\x0b\x32\x11.stavos.v1.Images\"@\n\x08Tracking\x12 \n\x05masks\x18\x01 \x01(\x0b\x32\x11.stavos.v1.Images\x12\x12\n\nconfidence\x18\x02 \x03(\x01\"K\n\x07Preview\x12!\n\x06\x66rames\x18\x01 \x01(\x0b\x32\x11.stavos.v1.Images\x12\x0f\n\x07indexes\x18\x02 \x03(\x05\x12\x0c\n\x04zoom\x18\x03 \x01(\x01*R\n\x05Scene\x12\x15\n\x11SCENE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSCENE_ACTIVE\x10\x01\x12\x0f\n\x0bSCENE_STILL\x10\x02\x12\x0f\n\x0bSCENE_EMPTY\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14stavos/v1/clip.proto\x12\tstavos.v1\"\'\n\x06Images\x12\r\n\x05shape\x18\x01 \x03(\x05\x12\x0e\n\x06pixels\x18\x02 \x01(\x0c\"\x8f\x03\n\x04\x43lip\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07times_s\x18\x02 \x03(\x01\x12\x11\n\theight_px\x18\x03 \x01(\x05\x12\x10\n\x08width_px\x18\x04 \x01(\x05\x12\x16\n\tum_per_px\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x1a\n\rtemperature_c\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x11\n\ttruncated\x18\x07 \x01(\x08\x12\r\n\x05moved\x18\x08 \x01(\x08\x12\x1f\n\x05scene\x18\t \x01(\x0e\x32\x10.stavos.v1.Scene\x12\x18\n\x10ventricle_signal\x18\n \x03(\x01\x12\x15\n\ratrium_signal\x18\x0b \x03(\x01\x12\x12\n\nsta_scores\x18\x0c \x03(\x01\x12\x18\n\x0bguide_frame\x18\r \x01(\x05H\x02\x88\x01\x01\x12\x18\n\x10guide_confidence\x18\x0e \x01(\x01\x12\r\n\x05poses\x18\x0f \x03(\x01\x12\x14\n\x0cheart_signal\x18\x10 \x03(\x01\x42\x0c\n\n_um_per_pxB\x10\n\x0e_temperature_cB\x0e\n\x0c_guide_frame\"e\n\x04\x43rop\x12!\n\x06\x66rames\x18\x01 \x01(\x0b\x32\x11.stavos.v1.Images\x12\x13\n\x0bguide_frame\x18\x02 \x01(\x05\x12%\n\nguide_mask\x18\x03 \x01(\x0b\x32\x11.stavos.v1.Images\"@\n\x08Tracking\x12 \n\x05masks\x18\x01 \x01(\x0b\x32\x11.stavos.v1.Images\x12\x12\n\nconfidence\x18\x02 \x03(\x01\"7\n\x07Preview\x12\r\n\x05jpegs\x18\x01 \x03(\x0c\x12\x0f\n\x07indexes\x18\x02 \x03(\x05\x12\x0c\n\x04zoom\x18\x03 \x01(\x01*R\n\x05Scene\x12\x15\n\x11SCENE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSCENE_ACTIVE\x10\x01\x12\x0f\n\x0bSCENE_STILL\x10\x02\x12\x0f\n\x0bSCENE_EMPTY\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'stavos.v1.clip_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SCENE']._serialized_start=702
-  _globals['_SCENE']._serialized_end=784
+  _globals['_SCENE']._serialized_start=704
+  _globals['_SCENE']._serialized_end=786
   _globals['_IMAGES']._serialized_start=35
   _globals['_IMAGES']._serialized_end=74
   _globals['_CLIP']._serialized_start=77
-  _globals['_CLIP']._serialized_end=454
-  _globals['_CROP']._serialized_start=456
-  _globals['_CROP']._serialized_end=557
-  _globals['_TRACKING']._serialized_start=559
-  _globals['_TRACKING']._serialized_end=623
-  _globals['_PREVIEW']._serialized_start=625
-  _globals['_PREVIEW']._serialized_end=700
+  _globals['_CLIP']._serialized_end=476
+  _globals['_CROP']._serialized_start=478
+  _globals['_CROP']._serialized_end=579
+  _globals['_TRACKING']._serialized_start=581
+  _globals['_TRACKING']._serialized_end=645
+  _globals['_PREVIEW']._serialized_start=647
+  _globals['_PREVIEW']._serialized_end=702
 # @@protoc_insertion_point(module_scope)

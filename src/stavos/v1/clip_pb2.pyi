@@ -86,6 +86,7 @@ class Clip(google.protobuf.message.Message):
     GUIDE_FRAME_FIELD_NUMBER: builtins.int
     GUIDE_CONFIDENCE_FIELD_NUMBER: builtins.int
     POSES_FIELD_NUMBER: builtins.int
+    HEART_SIGNAL_FIELD_NUMBER: builtins.int
     name: builtins.str
     height_px: builtins.int
     width_px: builtins.int
@@ -111,6 +112,10 @@ class Clip(google.protobuf.message.Message):
     def poses(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Six numbers a frame: the 2 x 3 matrix from the crop, as a square of side 1, to the frame."""
 
+    @property
+    def heart_signal(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """As the chambers' signals, of the whole heart."""
+
     def __init__(
         self,
         *,
@@ -129,9 +134,10 @@ class Clip(google.protobuf.message.Message):
         guide_frame: builtins.int | None = ...,
         guide_confidence: builtins.float = ...,
         poses: collections.abc.Iterable[builtins.float] | None = ...,
+        heart_signal: collections.abc.Iterable[builtins.float] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_guide_frame", b"_guide_frame", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "guide_frame", b"guide_frame", "temperature_c", b"temperature_c", "um_per_px", b"um_per_px"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_guide_frame", b"_guide_frame", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "atrium_signal", b"atrium_signal", "guide_confidence", b"guide_confidence", "guide_frame", b"guide_frame", "height_px", b"height_px", "moved", b"moved", "name", b"name", "poses", b"poses", "scene", b"scene", "sta_scores", b"sta_scores", "temperature_c", b"temperature_c", "times_s", b"times_s", "truncated", b"truncated", "um_per_px", b"um_per_px", "ventricle_signal", b"ventricle_signal", "width_px", b"width_px"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_guide_frame", b"_guide_frame", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "atrium_signal", b"atrium_signal", "guide_confidence", b"guide_confidence", "guide_frame", b"guide_frame", "heart_signal", b"heart_signal", "height_px", b"height_px", "moved", b"moved", "name", b"name", "poses", b"poses", "scene", b"scene", "sta_scores", b"sta_scores", "temperature_c", b"temperature_c", "times_s", b"times_s", "truncated", b"truncated", "um_per_px", b"um_per_px", "ventricle_signal", b"ventricle_signal", "width_px", b"width_px"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_guide_frame", b"_guide_frame"]) -> typing.Literal["guide_frame"] | None: ...
     @typing.overload
@@ -198,23 +204,22 @@ class Preview(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    FRAMES_FIELD_NUMBER: builtins.int
+    JPEGS_FIELD_NUMBER: builtins.int
     INDEXES_FIELD_NUMBER: builtins.int
     ZOOM_FIELD_NUMBER: builtins.int
     zoom: builtins.float
     """Its side, in sides of the crop."""
     @property
-    def frames(self) -> global___Images: ...
+    def jpegs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]: ...
     @property
     def indexes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
     def __init__(
         self,
         *,
-        frames: global___Images | None = ...,
+        jpegs: collections.abc.Iterable[builtins.bytes] | None = ...,
         indexes: collections.abc.Iterable[builtins.int] | None = ...,
         zoom: builtins.float = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["frames", b"frames"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["frames", b"frames", "indexes", b"indexes", "zoom", b"zoom"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["indexes", b"indexes", "jpegs", b"jpegs", "zoom", b"zoom"]) -> None: ...
 
 global___Preview = Preview

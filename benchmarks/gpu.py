@@ -1,0 +1,67 @@
+"""Both models on a GPU. `--device cpu` runs the same steps on small inputs."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from benchmarks.harness import footage_of, video
+from benchmarks.measuring import call_cost
+from benchmarks.speed import papers_way_s, show
+from stavos.clip import Crop
+from stavos.geometry import iou
+from stavos.networks.checkpoints import weights_bytes
+from stavos.networks.paper import Paper
+from stavos.onnx_graph import WEIGHTS
+from stavos.services.segmenter.propagation import Model, propagate
+from stavos.services.segmenter.torch_model import TorchModel
+from stavos.services.sta.chambers import finder_for
+from stavos.services.sta.prepare import prepare
+from stavos.settings import Settings
+
+
+def crop_for(model: Model, frames: int) -> Crop:
+    found = prepare(
+        footage_of(video("N0080")),
+        Settings(),
+        finder_for("compact"),
+        model.crop_px,
+        model.in_colour,
+    )
+    assert found.crop
+    return replace(found.crop, frames=found.crop.frames[:frames], guide_frame=frames // 2)
+
+
+def run(weights: Path, device: str, clips: int, frames: int) -> tuple[float, float]:
+    """Seconds for each 208 frames, and the IoU of bf16's masks with fp32's."""
+    model, exact = TorchModel(weights, device, bf16=True), TorchModel(weights, device, bf16=False)
+    crops = [crop_for(model, frames)] * clips
+    masks = [propagate(one, crops[:1])[0].masks > 127 for one in (model, exact)]
+    return call_cost(lambda: propagate(model, crops), 3).wall_s * 208 / clips / frames, iou(*masks)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--paper-weights", type=Path, help="without them, the IoU means nothing")
+    options = parser.parse_args()
+    large = options.device == "cuda"
+    print(torch.cuda.get_device_name() if large else "CPU")
+    clip_s, agreement = run(
+        WEIGHTS / "model.safetensors", options.device, *((64, 208) if large else (2, 20))
+    )
+    show("compact", f"{208 / clip_s:,.0f} frames a second; IoU with fp32 {agreement:.4f}")
+    with TemporaryDirectory() as folder:
+        untrained = Path(folder, "paper.safetensors")
+        untrained.write_bytes(weights_bytes(Paper(), kind=Paper.kind))
+        clip_s, agreement = run(
+            options.paper_weights or untrained, options.device, *((8, 208) if large else (1, 3))
+        )
+    theirs_s = papers_way_s(options.device, 50 if large else 1)
+    show("paper", f"{theirs_s / clip_s:.1f}x the paper's way; IoU with fp32 {agreement:.4f}")
+
+
+if __name__ == "__main__":
+    main()

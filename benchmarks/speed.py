@@ -1,0 +1,201 @@
+"""The speed table, beside plain decoding, HeartCV and the paper's way, in one run."""
+
+import argparse
+import os
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+import psutil
+import tifffile
+
+import stavos
+from benchmarks.harness import DATA, video
+from benchmarks.measuring import STAVOS, Cost, call_cost, command_cost
+from stavos.client import Client
+from stavos.phantom.film import write_video
+from stavos.plates.plate import ROWS
+from stavos.recordings.folder import read_image
+from tests.processes import Servers
+
+#: The videos of 207 to 209 frames.
+CLIPS = [DATA / "medaka" / f"{name}.avi" for name in ("N0072", "N0076", "N0080", "N0084", "N0094")]
+
+
+def show(path: str, figures: str) -> None:
+    print(f"{path:44}{figures}", flush=True)
+
+
+def decoding_floor() -> float:
+    def decode() -> None:
+        for clip in CLIPS:
+            capture = cv2.VideoCapture(str(clip))
+            while capture.read()[0]:
+                pass
+
+    return call_cost(decode, 5).cpu_s / len(CLIPS)
+
+
+def papers_way_s(device: str = "cpu", frames: int = 4) -> float:
+    """For 208 frames, from a few: whole frames, fp32, eager, one frame at a time."""
+    import torch
+
+    from stavos.networks.paper import Paper
+
+    network = Paper().eval().to(device)
+    pictures = torch.from_numpy(video("N0080")[: frames + 1]).to(device)
+    distance = torch.ones(1, 1, 480, 640, device=device)
+    with torch.no_grad():
+        guide = network.encode(pictures[:1])
+
+        def run() -> None:
+            state = network.start(guide, distance)
+            for picture in pictures[1:]:
+                prediction, state = network.step(
+                    network.encode(picture[None]), guide, distance, state
+                )
+                prediction.logits.cpu()
+
+        cost = call_cost(run, 1 if device == "cpu" else 3)
+    return (cost.cpu_s if device == "cpu" else cost.wall_s) * 208 / frames
+
+
+def screen_cost(scratch: Path, wells: int, cores: int) -> Cost:
+    with TemporaryDirectory(dir=scratch) as folder:
+        for index in range(wells):
+            Path(folder, f"{ROWS[index // 12]}{index % 12 + 1}.avi").symlink_to(
+                CLIPS[index % len(CLIPS)].resolve()
+            )
+        allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
+        return command_cost(
+            ["taskset", "-c", allowed, *STAVOS, "screen", folder, "--out", Path(folder, "out")]
+        )
+
+
+def robots_well(scratch: Path) -> Path:
+    """The real embryo, enlarged to 2048 px, as 12 bits in 16 with shot noise."""
+    folder, rng = scratch / "well", np.random.default_rng(0)
+    folder.mkdir()
+    for index, path in enumerate(sorted((DATA / "embryo").iterdir())):
+        light = 14 * cv2.resize(
+            read_image(path).reshape(600, 600, -1)[..., 0].astype(np.float32), (2048, 2048)
+        )
+        light += 0.5 * np.sqrt(light) * rng.standard_normal(light.shape, np.float32)
+        name = f"WE00001---A001--PO01--LO001--CO6--SL{index + 1:03}--T{77 * index:010}.tif"
+        tifffile.imwrite(folder / name, light.clip(0).astype(np.uint16), compression="lzw")
+    return folder
+
+
+def over_grpc(scratch: Path) -> None:
+    def embedded() -> None:
+        for clip in CLIPS:
+            stavos.analyze(clip)
+
+    embedded()
+    own_s = call_cost(embedded, 3).cpu_s / len(CLIPS)
+    with Servers(scratch) as servers:
+        stages, options = servers.stages()
+        stages["gateway"] = servers.serve("gateway", *options).ready()
+        processes = {name: psutil.Process(one.process.pid) for name, one in stages.items()}
+        processes["client"] = psutil.Process()
+        with Client(stages["gateway"].address) as client:
+            client.fetch(CLIPS[0])
+            before = {name: sum(one.cpu_times()[:2]) for name, one in processes.items()}
+            for clip in CLIPS * 3:
+                client.fetch(clip)
+        spent = {
+            name: (sum(one.cpu_times()[:2]) - before[name]) / 15 for name, one in processes.items()
+        }
+        total = sum(spent.values())
+        show("Python, embedded, one more clip", f"{own_s:.2f} CPU s")
+        show("five processes and the client", f"{total:.2f} CPU s, {total / own_s:.2f}x embedded")
+        for name in stages:
+            show(
+                f"  {name}",
+                f"{spent[name]:.3f} CPU s, {processes[name].memory_info().rss / 1e6:.0f} MB",
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--heartcv", metavar="PYTHON", help="a Python that has HeartCV")
+    parser.add_argument("--wells", type=int, default=96)
+    options, floor = parser.parse_args(), decoding_floor()
+
+    def times(seconds: float) -> str:
+        return f"{seconds:.2f} s, {seconds / floor:.1f}x decoding"
+
+    show("OpenCV decoding, CPU", times(floor))
+    with TemporaryDirectory() as name:
+        scratch = Path(name)
+
+        def analyze(source: Path, *flags: str, repeats: int = 3) -> Cost:
+            return command_cost(
+                [*STAVOS, "analyze", source, "--out", scratch / "out", *flags], repeats
+            )
+
+        bare, full = analyze(CLIPS[4], "--no-media"), analyze(CLIPS[4])
+        show("analyze --no-media, cold, CPU", f"{times(bare.cpu_s)}, {bare.peak_mb:.0f} MB")
+        show("analyze with GIFs, cold, wall", f"{times(full.wall_s)}, {full.peak_mb:.0f} MB")
+        few, two, one = (
+            screen_cost(scratch, *size) for size in ((6, 2), (options.wells, 2), (options.wells, 1))
+        )
+        well_s = (two.cpu_s - few.cpu_s) / (options.wells - 6)
+        show("screen, one more well, CPU", times(well_s))
+        show(
+            f"{options.wells} wells on two cores, wall",
+            f"{two.wall_s:.1f} s, {one.wall_s / two.wall_s:.2f}x one core",
+        )
+        if options.heartcv:
+            peer = [options.heartcv, Path(__file__).with_name("heartcv_rate.py")]
+            first, more = (
+                command_cost([*peer, CLIPS[4]], 3),
+                command_cost([*peer, CLIPS[4], *CLIPS], 3),
+            )
+            more_s = (more.cpu_s - first.cpu_s) / len(CLIPS)
+            show(
+                "HeartCV, cold, CPU",
+                f"{times(first.cpu_s)}; ours is {bare.cpu_s / first.cpu_s:.2f} of it",
+            )
+            show(
+                "HeartCV, one more clip, CPU",
+                f"{times(more_s)}; ours is {well_s / more_s:.2f} of it",
+            )
+        if find_spec("torch"):
+            paper_s = papers_way_s()
+            show("the paper's way, CPU", f"{paper_s:.0f} s, {paper_s / well_s:.0f}x one more well")
+
+        write_video(
+            scratch / "long.avi",
+            np.tile(video("N0094")[4:204], (11, 1, 1, 1))[:2080],
+            np.arange(2080) / 15,
+        )
+        long = analyze(scratch / "long.avi", "--no-media", repeats=1)
+        show(
+            "2,080 frames, CPU",
+            f"{long.cpu_s:.1f} s, {long.cpu_s / bare.cpu_s:.1f}x 208, {long.peak_mb:.0f} MB",
+        )
+        well = robots_well(scratch)
+        read = call_cost(
+            lambda: [tifffile.imread(one, maxworkers=1).size for one in well.iterdir()]
+        )
+        robot = analyze(well, "--no-media", repeats=1)
+        show(
+            "a robot's well, cold, CPU",
+            f"{robot.cpu_s:.1f} s, {robot.cpu_s / read.cpu_s:.2f}x reading, {robot.peak_mb:.0f} MB",
+        )
+        shutil.rmtree(well)
+        over_grpc(scratch)
+    show("stavos --help, wall", f"{command_cost([*STAVOS, '--help'], 5).wall_s:.2f} s")
+    show(
+        "import stavos.client, wall",
+        f"{command_cost([sys.executable, '-c', 'import stavos.client'], 5).wall_s:.2f} s",
+    )
+
+
+if __name__ == "__main__":
+    main()
