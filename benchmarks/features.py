@@ -1,4 +1,4 @@
-"""Each feature at its usual size and at ten times that, to show what grows faster than its input."""
+"""Each feature at its usual size and at ten times that, to show what outgrows its input."""
 
 import contextlib
 import io
@@ -105,15 +105,16 @@ def blastocysts(folder: Path, scale: int) -> Work:
 
 def main() -> None:
     seconds: dict[str, list[float]] = {}
-    with TemporaryDirectory() as name, Servers(Path(name)) as servers:
-        with Client(servers.serve().ready().address) as client:
-            for run, scale in enumerate((1, 1, 10)):  # the first run pays for the imports
-                (folder := Path(name, str(run))).mkdir()
-                work = (
-                    recordings(folder, scale, client) | plates(scale) | blastocysts(folder, scale)
-                )
-                for feature, call in work.items():
-                    seconds.setdefault(feature, []).append(call_cost(call).wall_s)
+    with (
+        TemporaryDirectory() as name,
+        Servers(Path(name)) as servers,
+        Client(servers.serve().ready().address) as client,
+    ):
+        for run, scale in enumerate((1, 1, 10)):  # the first run pays for the imports
+            (folder := Path(name, str(run))).mkdir()
+            work = recordings(folder, scale, client) | plates(scale) | blastocysts(folder, scale)
+            for feature, call in work.items():
+                seconds.setdefault(feature, []).append(call_cost(call).wall_s)
     for feature, (_, usual, large) in seconds.items():
         print(f"{feature:38}{usual:6.2f} s{large:7.2f} s{large / usual:6.1f}x")
 

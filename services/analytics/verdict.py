@@ -146,7 +146,8 @@ def _mean_function(beats: list[Beat], rate_bpm: float) -> dict[str, float | None
 
 
 def _describe(rate_bpm: float, rhythm: Rhythm, raised: dict[Flag, bool]) -> str:
-    notes = [f"The ventricle beats at {rate_bpm:.1f} bpm"]
+    subject = "heart" if raised[Flag.VENTRICLE_UNRESOLVED] else "ventricle"
+    notes = [f"The {subject} beats at {rate_bpm:.1f} bpm"]
     if pauses := rhythm.of_kind("pause"):
         longest = max(pauses, key=lambda pause: pause.duration_s)
         others = f" (the longest of {len(pauses)} pauses)" if len(pauses) > 1 else ""
@@ -160,6 +161,6 @@ def _describe(rate_bpm: float, rhythm: Rhythm, raised: dict[Flag, bool]) -> str:
     remarks = {
         Flag.IRREGULAR: "its rhythm is irregular",
         Flag.UNDERSAMPLED: "the frame rate is low for this heart",
-        Flag.VENTRICLE_UNRESOLVED: "its wall cannot be followed, so pump function is not given",
+        Flag.VENTRICLE_UNRESOLVED: "the ventricle's wall cannot be followed, so pump function is not given",
     }
     return "; ".join(notes + [text for flag, text in remarks.items() if raised[flag]]) + "."

@@ -23,6 +23,8 @@ _WALL_ALIKE = 0.9
 _IN_STEP = 0.7
 #: A wall whose area changes by less than this share is only nudged by the atrium.
 _STILL_WALL = 0.02
+#: An atrium empties at least this much faster than it fills; a ventricle fills the faster.
+_ATRIAL_HASTE = 1.3
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def best_witness(clip: Clip, shapes: Shapes) -> Witness:
         and tracked.any()
         and np.median(shapes.minor_axis_px[tracked]) >= _NARROWEST_PX
     )
-    if in_sight and atrium.is_convincing and tracked.mean() > 0.9:
+    if in_sight and atrium.is_convincing and min(tracked.mean(), clip.guide_confidence) > 0.9:
         low, high = np.percentile(shapes.area_px2[tracked], [1, 99])
         if 1 - low / high < _STILL_WALL:
             return Witness(NO_BEATS, times_s[seen], True, atrium, standstill=True)
@@ -63,6 +65,7 @@ def best_witness(clip: Clip, shapes: Shapes) -> Witness:
         and by_area.is_convincing
         and by_area.likeness >= _WALL_ALIKE
         and by_pixels.is_convincing
+        and (atrium.is_convincing or not _moves_as_an_atrium(shapes.area_px2[tracked]))
         and (
             min(by_area.likeness, by_pixels.likeness) >= _CLEAR
             or abs(np.corrcoef(shapes.area_px2[tracked], clip.ventricle_signal[tracked])[0, 1])
@@ -86,6 +89,13 @@ def best_witness(clip: Clip, shapes: Shapes) -> Witness:
         if not own_pace:
             return Witness(clearest, times_s[seen])
     return Witness(by_pixels, times_s[seen], False, atrium)
+
+
+def _moves_as_an_atrium(areas: Floats) -> bool:
+    """A lone beating chamber may be the atrium beside a ventricle too weak to show."""
+    steps = np.diff(areas)
+    rises, falls = steps[steps > 0], -steps[steps < 0]
+    return bool(falls @ falls / falls.sum() > _ATRIAL_HASTE * (rises @ rises) / rises.sum())
 
 
 def _period_s(beats: Beats) -> float:

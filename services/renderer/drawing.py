@@ -47,9 +47,15 @@ def palette_of(pictures: Sequence[Array], exact: Sequence[tuple[int, int, int]])
     """One palette for a whole animation, which starts with the `exact` colours."""
     pixels = np.concatenate(pictures).reshape(-1, 1, 3)
     some = Image.fromarray(pixels[:: len(pixels) // 16_000 | 1])
-    found = some.quantize(255 - len(exact), Image.Quantize.MEDIANCUT).getpalette() or []
+    # Median cut serves large smooth areas, and the octree small bright ones such as blood.
+    ways = ((150, Image.Quantize.MEDIANCUT), (100, Image.Quantize.FASTOCTREE))
+    found = np.concatenate(
+        [np.reshape(some.quantize(*way).getpalette() or [], (-1, 3)) for way in ways]
+    )
+    # Pillow would take a near miss for an exact colour.
+    distinct = found[np.abs(found[:, None] - exact).max(2).min(1) > 6]
     palette = Image.new("P", (1, 1))
-    palette.putpalette([*np.ravel(exact).tolist(), *found][: 3 * 256])
+    palette.putpalette(np.concatenate([exact, distinct])[:256].ravel().tolist())
     return palette
 
 

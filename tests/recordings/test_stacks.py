@@ -111,7 +111,8 @@ def test_ome_metadata_cannot_name_another_file(tmp_path):
         '<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" '
         'UUID="urn:uuid:1"><Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYCZT" '
         'Type="uint16" SizeX="32" SizeY="24" SizeC="1" SizeZ="1" SizeT="6">'
-        '<TiffData PlaneCount="6"><UUID FileName="secret.tif">urn:uuid:2</UUID></TiffData></Pixels></Image></OME>'
+        '<TiffData PlaneCount="6"><UUID FileName="secret.tif">urn:uuid:2</UUID>'
+        "</TiffData></Pixels></Image></OME>"
     )
     tifffile.imwrite(tmp_path / "s.ome.tif", 0 * STACK[0], description=xml, metadata=None)
     with pytest.raises(InputError):

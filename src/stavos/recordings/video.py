@@ -98,5 +98,7 @@ def _frames(path: Path) -> Iterator[Frame]:
                     end_s, step_s = time_s, max(step_s, time_s - end_s) if end_s else 0.0
                 upright = np.rot90(pixels, round(frame.rotation / 90))
                 yield Frame(upright, time_s if timed else None)
-        if step_s and end_s + 2.5 * step_s < _stated_length_s(container):
+        # AVI counts its frames exactly; the others state a length that may run a frame over.
+        slack = 1.5 if _is_avi(container) else 2.5
+        if step_s and end_s + slack * step_s < _stated_length_s(container):
             raise EOFError
