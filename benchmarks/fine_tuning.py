@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.accuracy import left_out_model
 from benchmarks.comparison import crops
 from benchmarks.harness import DATA
+from stavos.cli.training import LEARNING_RATE, STEPS
 from stavos.clip import Crop
 from stavos.networks.checkpoints import load_stavos, weights_bytes
 from stavos.services.segmenter.models import load_model
@@ -43,7 +44,9 @@ def main() -> None:
             labelled=sequence.labelled[:half],
             frames=sequence.frames[: sequence.labelled[half]],
         )
-        train_segmenter(network, [first_half], Recipe(), Schedule(300, 1e-4), Path(scratch, "c.pt"))
+        train_segmenter(
+            network, [first_half], Recipe(), Schedule(STEPS, LEARNING_RATE), Path(scratch, "c.pt")
+        )
         (after := Path(scratch, "tuned.safetensors")).write_bytes(
             weights_bytes(network, kind=network.kind)
         )

@@ -13,6 +13,8 @@ _PAUSE_PERIODS = 1.7
 #: At a clip's edge a cut-off beat goes uncounted, so silence there must last longer.
 _EDGE_PAUSE_PERIODS = 2.2
 _PREMATURE_PERIODS = 0.8
+#: A less early beat shows by the rest after it, which is this much longer than its own interval.
+_REBOUND_PERIODS = 0.35
 #: Healthy larvae vary by a few percent from beat to beat.
 _IRREGULAR_SPREAD = 0.1
 #: A late frame or two is a camera's ordinary jitter, and no gap worth a flag.
@@ -58,6 +60,14 @@ def read_rhythm(seen_s: Floats, ventricle: Beats, atrium: Beats) -> Rhythm:
     paused = ventricle.whole & (intervals > _PAUSE_PERIODS * period_s)
     early = ventricle.whole & (
         intervals < min(_PREMATURE_PERIODS * period_s, period_s - 2 * noise_s)
+    )
+    rebound = np.diff(intervals) > max(_REBOUND_PERIODS * period_s, 3 * noise_s)
+    early[:-1] |= (
+        rebound
+        & (intervals[:-1] < 0.87 * period_s)
+        & ventricle.whole[:-1]
+        & ventricle.whole[1:]
+        & ~paused[1:]
     )
     events = [
         Event("pause", float(ventricle.times_s[i] + period_s), float(intervals[i] - period_s))

@@ -35,8 +35,6 @@ from stavos.steadying import SteadyView
 #: The embryo `moved` if its heart travelled this share of the ventricle's diameter in this time.
 #: Mounted embryos creep more slowly, which is followed and needs no flag.
 _JUMP_DIAMETERS, _JUMP_S = 0.1, 0.5
-#: The main change holds at least this share of all change in a heart; in noise it holds less.
-_COHERENT = 0.08
 #: An atrium that the ventricle overlaps changes in two ways, and would seem to beat twice.
 _COHERENT_ATRIUM = 0.4
 MAX_CROP_BYTES = 900_000_000
@@ -166,15 +164,11 @@ def _find_heart(
         return Pulse(footage.crops(placements, SIGNAL_PX), view.gains, drawn_on)
 
     pulse = watch()
-    signal, coherence = pulse.signal()
-    if coherence < _COHERENT:
-        return None
     if not pulse.seen.all():
         view.follow(window.through(invert(to_frame)), pulse.seen)
         pulse = watch()
-        signal, _ = pulse.signal()
     motions = view.frame_motions()
-    beats = find_pulses(times_s, signal)
+    beats = find_pulses(times_s, pulse.signal()[0])
     if faint and not beats.is_convincing:
         return None
     if not beats.whole.any():

@@ -67,8 +67,8 @@ class Pulse:
         basis = np.linalg.qr(self._nuisance[self.seen])[0].astype(np.float32)
         pixels -= basis @ (basis.T @ pixels)
         # Steps over a few frames ignore slow drift, which would otherwise be the main change.
-        lag = max(1, min(3, len(pixels) // 8))
-        steps = np.concatenate([np.diff(pixels, axis=0), pixels[lag:] - pixels[:-lag]])
+        lags = {1, max(1, min(3, len(pixels) // 8)), max(1, len(pixels) // 24)}
+        steps = np.concatenate([pixels[lag:] - pixels[:-lag] for lag in sorted(lags)])
         steps = steps[:: -(-len(steps) // 400)]
         sizes = np.linalg.norm(steps, axis=1, keepdims=True)
         steps /= np.maximum(sizes / (np.percentile(sizes, 90) + 1e-12), 1) ** 2  # nor a jolt

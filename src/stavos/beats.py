@@ -128,7 +128,7 @@ def _refine(times_s: Floats, signal: Floats) -> tuple[Floats, Floats]:
     # The weight keeps slow drift from passing for the beat.
     power = np.convolve(np.abs(spectrum) ** 2 * cycles * (cycles >= slowest), np.ones(3), "same")
     cumulated = np.cumsum(np.where(power > 0.25 * power.max(), power, 0))
-    pace = max(cycles[np.searchsorted(cumulated, 0.3 * cumulated[-1])], slowest)
+    pace = max(cycles[np.searchsorted(cumulated, 0.7 * cumulated[-1])], slowest)
     spectrum *= np.exp(-0.5 * (cycles / (2.5 * pace)) ** 2)
     places = np.arange((count - 1) * _UPSAMPLING + 1) / _UPSAMPLING
     fine = np.fft.irfft(spectrum, 2 * count * _UPSAMPLING)[: len(places)]
@@ -163,7 +163,9 @@ def _merge_humps(values: Floats, turns: list[int]) -> list[int]:
     after_four = np.percentile(np.abs(swings[4:] - swings[:-4]), 70)
     fours = np.lib.stride_tricks.sliding_window_view(swings, 4)
     small, large = np.median(fours.min(1)), np.median(fours.max(1))
-    if after_two < 2.5 * after_four or small > _EQUAL_HUMPS * large:
+    # With few frames a fall, where they happen to lie makes equal beats differ more.
+    sampling = min(1.0, 0.55 + 0.15 * float(np.median(np.diff(turns))) / _UPSAMPLING)
+    if after_two < 2.5 * after_four or small > _EQUAL_HUMPS * sampling * large:
         return turns
     return _turning_points(values, (small + large) / 2)
 

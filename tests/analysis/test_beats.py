@@ -87,3 +87,11 @@ def test_a_pause_of_both_chambers_is_no_block():
     times = np.delete(np.arange(20) * 0.5, 9)
     rhythm = read_rhythm(TIMES[:195], beats(times + 0.2), beats(times))
     assert [event.kind for event in rhythm.events] == ["pause"]
+
+
+@given(st.floats(250, 350), st.integers(0, 99))
+def test_a_fast_heart_that_stops_is_not_halved(rate, seed):
+    times = np.arange(150) / 25
+    values = signal(rate, times, seed, noise=0.01)
+    values[75:] = 1
+    assert find_beats(times, values).rate_bpm == pytest.approx(rate, rel=0.02)

@@ -11,6 +11,7 @@ from stavos.errors import InputError
 from stavos.extras import require_extra
 
 _DATA = "a DAVIS-layout folder, or videos with outlines named NAME_FRAME.json"
+STEPS, LEARNING_RATE = 600, 7e-4
 CHECKPOINT = "checkpoint.pt"
 
 
@@ -24,8 +25,8 @@ def add_commands(add: AddCommand) -> None:
         metavar="NAME|PATH",
         help="the weights to start from, or new-compact or new-paper",
     )
-    parser.add_argument("--steps", type=count, default=300, metavar="N")
-    parser.add_argument("--learning-rate", type=number, default=1e-4, metavar="X")
+    parser.add_argument("--steps", type=count, default=STEPS, metavar="N")
+    parser.add_argument("--learning-rate", type=number, default=LEARNING_RATE, metavar="X")
     parser.add_argument("--seed", type=int, default=0, metavar="N")
     parser.add_argument(
         "--rebuild",

@@ -38,7 +38,7 @@ def overlap_scores(found: Array, truth: Array) -> dict[str, float]:
         "accuracy": float(np.mean(found == truth)),
         "precision": both / ours if ours else float(not theirs),
         "recall": both / theirs if theirs else float(not ours),
-        "dice": 2 * both / (ours + theirs) if ours + theirs else 1.0,
+        "dice": float(2 * both / (ours + theirs)) if ours + theirs else 1.0,
         "jaccard": iou(found, truth),
     }
 
