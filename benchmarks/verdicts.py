@@ -78,7 +78,7 @@ def judge(phantom: Phantom, model: str = "compact") -> tuple[list[str], str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=50_000)
+    parser.add_argument("--first-seed", type=int, default=60_000)
     parser.add_argument("--count", type=int, default=208)
     parser.add_argument("--model", default="compact")
     options, counts = parser.parse_args(), Counter[str]()

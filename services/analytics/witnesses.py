@@ -51,17 +51,14 @@ def best_witness(clip: Clip, shapes: Shapes) -> Witness:
     )
     atrium = atrium if atrium.likeness >= ALIKE else NO_BEATS
 
-    in_sight = (
-        clip.guide_confidence >= _SURE_GUIDE
-        and tracked.any()
-        and np.median(shapes.minor_axis_px[tracked]) >= _NARROWEST_PX
-    )
+    sure = clip.guide_confidence >= _SURE_GUIDE and tracked.any()
+    in_sight = bool(sure and np.median(shapes.minor_axis_px[tracked]) >= _NARROWEST_PX)
     if in_sight and atrium.is_convincing and min(tracked.mean(), clip.guide_confidence) > 0.9:
         low, high = np.percentile(shapes.area_px2[tracked], [1, 99])
         if 1 - low / high < _STILL_WALL:
             return Witness(NO_BEATS, times_s[seen], True, atrium, standstill=True)
     if (
-        in_sight
+        sure
         and by_area.is_convincing
         and by_area.likeness >= _WALL_ALIKE
         and by_pixels.is_convincing
@@ -76,10 +73,13 @@ def best_witness(clip: Clip, shapes: Shapes) -> Witness:
         lost_or_noisier = tracked.sum() < seen.sum() or by_area.likeness < min(
             _CLEAR, by_pixels.likeness
         )
-        if abs(ratio - 1) < 0.15 and lost_or_noisier:
-            return Witness(_timed_as(by_pixels, by_area), times_s[seen], True, atrium)
+        # The pixels time a beat of few frames better, since no averaging has touched them.
+        brief = _period_s(by_area) < 6 * np.median(np.diff(times_s))
+        brief = brief and len(by_area.times_s) == len(by_pixels.times_s)
+        if abs(ratio - 1) < 0.15 and (lost_or_noisier or brief):
+            return Witness(_timed_as(by_pixels, by_area), times_s[seen], in_sight, atrium)
         if round(ratio) >= 1 and abs(ratio - round(ratio)) < 0.15:  # above 1: a faster atrium shows
-            return Witness(by_area, times_s[tracked], True, atrium)
+            return Witness(by_area, times_s[tracked], in_sight, atrium)
 
     # A faint ventricle's beats are read from the clearer part of the heart, unless it plainly
     # keeps a pace of its own. Block of single beats cannot be seen that way.

@@ -28,6 +28,8 @@ class Chambers:
     #: PHASES x S x S.
     ventricle_by_phase: Array
     atrium: Array
+    #: End-diastole, from 0 to PHASES.
+    fullest_phase: float
     #: How well the finder's views of the heart agree on the ventricle: their mean IoU with it.
     agreement: float
 
@@ -81,6 +83,7 @@ class Finder:
             ventricle=ventricle * near,
             ventricle_by_phase=looks[:, 1] * near,
             atrium=looks[:, 2].mean(0),
+            fullest_phase=_fullest_phase(looks * near),
             agreement=float(np.mean([iou(look > 0.5, blob) for look in looks[:, 0]])),
         )
 
@@ -93,6 +96,13 @@ class Finder:
             (logits,) = self._graph(np.ascontiguousarray(seen[None]))
             looks.append(from_view(logits[0], view, (1, 2)))
         return np.asarray(0.5 + 0.5 * np.tanh(np.stack(looks) / 2))
+
+
+def _fullest_phase(looks: Array) -> float:
+    """Each view's ventricle is measured against its own full one, so that its bias drops out."""
+    shares = looks[:, 1].sum((1, 2)) / (looks[:, 0].sum((1, 2)) + 1)
+    turns = np.exp(2j * np.pi * np.arange(len(looks)) / len(looks))
+    return float(np.angle((shares - shares.min()) ** 3 @ turns) / (2 * np.pi) % 1 * PHASES)
 
 
 def finder_for(model: str) -> Finder:

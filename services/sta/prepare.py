@@ -224,8 +224,7 @@ def _guide(
         _Wall(mask, wall.placement).within(placement, size_px)
         for mask in proposed.chambers.ventricle_by_phase
     ]
-    areas = np.array([mask.sum() for mask in by_phase])
-    fullest = int((2 * areas + np.roll(areas, 1) + np.roll(areas, -1)).argmax())
+    fullest = proposed.chambers.fullest_phase
     starts_s, ends_s = proposed.cycles.T
     cycle = np.clip(np.searchsorted(starts_s, times_s, "right") - 1, 0, None)
     progress = (times_s - starts_s[cycle]) / (ends_s - starts_s)[cycle]
@@ -236,8 +235,8 @@ def _guide(
         # The finder is surest of the full ventricle, so the guide is the sharpest full frame.
         astray = np.abs((progress * PHASES - fullest + PHASES / 2) % PHASES - PHASES / 2)
         astray += PHASES * ((progress < 0) | (progress > 1) | ~proposed.pulse.seen)
-        chosen = int(np.where(astray <= max(0.5, astray.min()), scores, -1).argmax())
-    elif phases[chosen] != fullest and by_phase[phases[chosen]].max() > 0.6:
+        chosen = int(np.where(astray <= max(0.3, astray.min()), scores, -1).argmax())
+    elif phases[chosen] != round(fullest) % PHASES and by_phase[phases[chosen]].max() > 0.6:
         full = by_phase[phases[chosen]]
     return scores, chosen, _sharpen(full)
 

@@ -15,6 +15,8 @@ from stavos.arrays import Array, Floats
 SLOWEST_BPM = 12.0
 #: A fall counts as a beat if it has this share of the usual one.
 _BEAT_SWING = 0.38
+#: A premature beat may have as little as this.
+_FEEBLE_SWING = 0.13
 #: A fall that the clip's edge cuts off counts if it is nearly whole.
 _EDGE_SWING = 0.8
 #: Two falls a cycle are two beats only if the smaller has this share of the larger.
@@ -91,6 +93,7 @@ def find_beats(times_s: Floats, signal: Floats) -> Beats:
         return NO_BEATS
     usual = float(np.median([fine[a] - fine[b] for a, b in falls]))
     period_s = float(np.median(np.diff([fine_s[b] for _, b in falls])))
+    falls = sorted(falls + _premature_falls(fine_s, fine, falls, usual, period_s))
     blind = np.flatnonzero(blind_steps(times_s, period_s))
     edges_s = np.concatenate([times_s[[0, -1]], times_s[blind], times_s[blind + 1]])
     found = []
@@ -102,6 +105,8 @@ def find_beats(times_s: Floats, signal: Floats) -> Beats:
         level = (fine[top] + fine[bottom]) / 2
         after = top + int(np.flatnonzero(fine[top : bottom + 1] > level)[-1]) + 1
         time_s = float(np.interp(level, fine[[after, after - 1]], fine_s[[after, after - 1]]))
+        if fine[top] - fine[bottom] < usual / 2:  # it never filled, so it starts past half way
+            time_s = float(fine_s[top])
         if not len(blind) or not np.any((times_s[blind] < time_s) & (time_s < times_s[blind + 1])):
             found.append(time_s)
     beats_s = np.array(found)
@@ -168,6 +173,33 @@ def _merge_humps(values: Floats, turns: list[int]) -> list[int]:
     if after_two < 2.5 * after_four or small > _EQUAL_HUMPS * sampling * large:
         return turns
     return _turning_points(values, (small + large) / 2)
+
+
+def _premature_falls(
+    times_s: Floats, values: Floats, falls: list[tuple[int, int]], usual: float, period_s: float
+) -> list[tuple[int, int]]:
+    """Beats that came before the chamber had filled, and would otherwise leave a false pause."""
+    found, ordinary = [], []
+    for (top, bottom), (next_top, _) in pairwise(falls):
+        turns = [
+            top + turn
+            for turn in _turning_points(values[top : next_top + 1], _FEEBLE_SWING * usual)
+        ]
+        humps = [(a, b) for a, b in pairwise(turns[1:]) if values[a] > values[b]]
+        ejected_s = times_s[
+            top + int(np.argmax(values[top : bottom + 1] < values[top] - usual / 2))
+        ]
+        if times_s[next_top] - ejected_s < 1.2 * period_s:
+            ordinary.append(bool(humps))
+        elif len(humps) == 1:
+            peak, trough = humps[0]
+            if (
+                times_s[peak] - ejected_s < 0.85 * period_s
+                and values[trough] < values[top] - 0.7 * usual
+            ):
+                found += humps
+    # If ordinary beats have such humps too, they are noise or a part of the beat.
+    return found if ordinary and np.mean(ordinary) < 0.2 else []
 
 
 def _likeness(times_s: Floats, values: Floats, beats_s: Floats, period_s: float) -> float:
