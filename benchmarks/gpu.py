@@ -31,7 +31,9 @@ def crop_for(model: Model, frames: int) -> Crop:
         model.in_colour,
     )
     assert found.crop
-    return replace(found.crop, frames=found.crop.frames[:frames], guide_frame=frames // 2)
+    return replace(
+        found.crop, frames=found.crop.frames[:frames], guide_frame=frames // 2, alternates=()
+    )
 
 
 def run(weights: Path, device: str, clips: int, frames: int) -> tuple[float, float]:

@@ -12,7 +12,8 @@ from stavos.clip import Crop, Tracking
 from stavos.errors import InputError
 from stavos.geometry import VIEWS, from_view, signed_distance, to_view
 
-_MASK_TWINS = 12
+#: Enough that every view and guide has a part in each mask.
+_MASK_TWINS = 24
 #: A runtime's own tensors, batch first.
 Tensors = Sequence[Any]
 
@@ -41,7 +42,8 @@ def check_crop(crop: Crop, size_px: int, in_colour: bool) -> None:
     wanted = (size_px, size_px, 3 if in_colour else 1)
     if crop.frames.shape[1:] != wanted or crop.guide_mask.shape != wanted[:2]:
         raise InputError(f"the model takes crops of {wanted}, not {crop.frames.shape[1:]}")
-    if not 0 <= crop.guide_frame < len(crop.frames) or crop.guide_mask.max() < 128:
+    guides = (crop.guide_frame, *crop.alternates)
+    if not 0 <= min(guides) <= max(guides) < len(crop.frames) or crop.guide_mask.max() < 128:
         raise InputError("the guide is empty, or its frame is not in the crop")
 
 
@@ -50,18 +52,22 @@ class _Lane(NamedTuple):
 
     clip: int
     view: int
+    guide: int
     frames: Array
 
 
 def _lanes(clip: int, crop: Crop, views: int) -> list[_Lane]:
-    lanes, rng = [], np.random.default_rng(0)
+    lanes, rng, guides = [], np.random.default_rng(0), (crop.guide_frame, *crop.alternates)
     for way in (
         np.arange(crop.guide_frame)[::-1],
         np.arange(crop.guide_frame + 1, len(crop.frames)),
     ):
         # Dealt at random, so that no rate falls in step with the views.
         dealt = rng.permuted(np.tile(np.arange(views), (len(way) // views + 1, 1)), axis=1).ravel()
-        lanes += [_Lane(clip, view, way[dealt[: len(way)] == view]) for view in range(views)]
+        lanes += [
+            _Lane(clip, view, guides[view % len(guides)], way[dealt[: len(way)] == view])
+            for view in range(views)
+        ]
     return [lane for lane in lanes if len(lane.frames)]
 
 
@@ -72,7 +78,7 @@ def propagate(
 
     A network errs differently in each of the eight views of a square. Where frames are averaged
     with their twins, each frame is seen in one view and its mask is averaged with its twins' too:
-    an ensemble for the price of one pass.
+    an ensemble for the price of one pass. The views also share out the guide's alternates.
     """
     results = [
         Tracking(np.empty(one.frames.shape[:3], np.uint8), np.ones(len(one.frames)))
@@ -114,7 +120,7 @@ def _run(
     lanes = sorted(lanes, key=lambda lane: -len(lane.frames))
     for start in range(0, len(lanes), model.batch_frames):
         batch = lanes[start : start + model.batch_frames]
-        guide = encode([(lane, crops[lane.clip].guide_frame) for lane in batch])
+        guide = encode([(lane, lane.guide) for lane in batch])
         outlines = np.stack([to_view(distances[lane.clip], lane.view)[None] for lane in batch])
         fixed = [*guide, model.upload(outlines)]
         state, length, stride = (

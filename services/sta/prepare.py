@@ -13,6 +13,7 @@ from stavos.cycle import PHASES, phase_weights, usual_cycles
 from stavos.errors import InputError
 from stavos.geometry import (
     CROP_DIAMETERS,
+    VIEWS,
     Window,
     compose,
     cut,
@@ -129,8 +130,10 @@ def prepare(
         frames = footage.crops(clip.placements(crop_px), crop_px, grey=not in_colour, detail=0.7)
         placement = window.placement(crop_px)
         proposed = heart if outline is None else None
-        scores, guide_frame, mask = _guide(frames, placement, wall, proposed, times_s, guide_frame)
-        crop = Crop(frames.reshape(*frames.shape[:3], -1), guide_frame, mask)
+        scores, (guide_frame, *alternates), mask = _guide(
+            frames, placement, wall, proposed, times_s, guide_frame
+        )
+        crop = Crop(frames.reshape(*frames.shape[:3], -1), guide_frame, mask, tuple(alternates))
         clip = replace(clip, sta_scores=scores, guide_frame=guide_frame)
     return Prepared(clip, crop, _preview(footage, clip, settings.media))
 
@@ -211,14 +214,14 @@ def _guide(
     proposed: _Heart | None,
     times_s: Floats,
     chosen: int | None,
-) -> tuple[Floats, int, Array]:
-    """Every frame's STA score, the guide frame, and the ventricle's coverage (uint8) in it."""
+) -> tuple[Floats, list[int], Array]:
+    """Every frame's STA score, the guide frame and its alternates, and their coverage (uint8)."""
     size_px = frames.shape[1]
     full = wall.within(placement, size_px)
     if proposed is None or proposed.chambers is None:
         assert chosen is not None
         scores = np.array([sta_score(to_grey(frame), full > 0.5) for frame in frames])
-        return scores, chosen, np.round(255 * full).astype(np.uint8)
+        return scores, [chosen], np.round(255 * full).astype(np.uint8)
 
     by_phase = [
         _Wall(mask, wall.placement).within(placement, size_px)
@@ -235,10 +238,16 @@ def _guide(
         # The finder is surest of the full ventricle, so the guide is the sharpest full frame.
         astray = np.abs((progress * PHASES - fullest + PHASES / 2) % PHASES - PHASES / 2)
         astray += PHASES * ((progress < 0) | (progress > 1) | ~proposed.pulse.seen)
-        chosen = int(np.where(astray <= max(0.3, astray.min()), scores, -1).argmax())
-    elif phases[chosen] != round(fullest) % PHASES and by_phase[phases[chosen]].max() > 0.6:
+        candidates = np.flatnonzero(astray <= max(0.5, astray.min()))
+        sharpest = int(candidates[scores[candidates].argmax()])
+        others = candidates[candidates != sharpest]
+        spread = others[
+            np.linspace(0, len(others), min(VIEWS - 1, len(others)), endpoint=False, dtype=int)
+        ]
+        return scores, [sharpest, *spread.tolist()], _sharpen(full)
+    if phases[chosen] != round(fullest) % PHASES and by_phase[phases[chosen]].max() > 0.6:
         full = by_phase[phases[chosen]]
-    return scores, chosen, _sharpen(full)
+    return scores, [chosen], _sharpen(full)
 
 
 def _sharpen(probability: Array) -> Array:

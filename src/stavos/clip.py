@@ -53,6 +53,7 @@ class Crop:
     frames: Array
     guide_frame: int
     guide_mask: Array
+    alternates: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,11 @@ from stavos.settings import Settings
 @pytest.fixture(scope="module")
 def crops(small):
     crop = prepare(footage_of(small.frames), Settings(), finder_for("compact"), 96, False).crop
+    alone = replace(crop, alternates=())
     return [
         crop,
-        replace(crop, frames=crop.frames[:9], guide_frame=8),
-        replace(crop, frames=crop.frames[:1], guide_frame=0),
+        replace(alone, frames=crop.frames[:9], guide_frame=8),
+        replace(alone, frames=crop.frames[:1], guide_frame=0),
     ]
 
 

@@ -156,20 +156,26 @@ class Crop(google.protobuf.message.Message):
     FRAMES_FIELD_NUMBER: builtins.int
     GUIDE_FRAME_FIELD_NUMBER: builtins.int
     GUIDE_MASK_FIELD_NUMBER: builtins.int
+    ALTERNATES_FIELD_NUMBER: builtins.int
     guide_frame: builtins.int
     @property
     def frames(self) -> global___Images: ...
     @property
     def guide_mask(self) -> global___Images: ...
+    @property
+    def alternates(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Further frames that the same outline fits."""
+
     def __init__(
         self,
         *,
         frames: global___Images | None = ...,
         guide_frame: builtins.int = ...,
         guide_mask: global___Images | None = ...,
+        alternates: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["frames", b"frames", "guide_mask", b"guide_mask"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["frames", b"frames", "guide_frame", b"guide_frame", "guide_mask", b"guide_mask"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["alternates", b"alternates", "frames", b"frames", "guide_frame", b"guide_frame", "guide_mask", b"guide_mask"]) -> None: ...
 
 global___Crop = Crop
 
