@@ -161,6 +161,6 @@ def _describe(rate_bpm: float, rhythm: Rhythm, raised: dict[Flag, bool]) -> str:
     remarks = {
         Flag.IRREGULAR: "its rhythm is irregular",
         Flag.UNDERSAMPLED: "the frame rate is low for this heart",
-        Flag.VENTRICLE_UNRESOLVED: "the ventricle's wall cannot be followed, so pump function is not given",
+        Flag.VENTRICLE_UNRESOLVED: "the ventricle's wall is unclear, so no EF is given",
     }
     return "; ".join(notes + [text for flag, text in remarks.items() if raised[flag]]) + "."

@@ -74,7 +74,7 @@ def best_witness(clip: Clip, shapes: Shapes) -> Witness:
             _CLEAR, by_pixels.likeness
         )
         # The pixels time a beat of few frames better, since no averaging has touched them.
-        brief = _period_s(by_area) < 6 * np.median(np.diff(times_s))
+        brief = _period_s(by_area) < 6 * float(np.median(np.diff(times_s)))
         brief = brief and len(by_area.times_s) == len(by_pixels.times_s)
         if abs(ratio - 1) < 0.15 and (lost_or_noisier or brief):
             return Witness(_timed_as(by_pixels, by_area), times_s[seen], in_sight, atrium)
