@@ -177,12 +177,30 @@ def _curves(
     for compound, dosed in sorted(series.items()):
         for metric in _FITTED if len({dose for dose, _ in dosed}) > 1 else ():
             untreated = [(0.0, one) for one in (controls if metric == "arrest" else living)]
-            points = [
-                (dose, one.values[metric])
-                for dose, one in untreated + dosed
-                if metric in one.values
-            ]
-            doses, responses = np.reshape(points, (-1, 2)).T
+            points = [(dose, one) for dose, one in untreated + dosed if metric in one.values]
+            kept = points if metric == "arrest" else _without_chance_arrests(points)
+            doses, responses = np.reshape(
+                [(dose, one.values[metric]) for dose, one in kept], (-1, 2)
+            ).T
             if doses.any():
-                curves.append(fit_curve(compound, metric, loop, doses, responses))
+                curve = fit_curve(compound, metric, loop, doses, responses)
+                if left_out := len(points) - len(kept):
+                    remark = f"Arrested hearts left out, at doses where most beat: {left_out}."
+                    curve = replace(curve, note=f"{curve.note} {remark}".strip())
+                curves.append(curve)
     return curves
+
+
+def _without_chance_arrests(points: list[tuple[float, Embryo]]) -> list[tuple[float, Embryo]]:
+    """One embryo that died of handling would move an EC50 by a fifth.
+
+    Arrests count as zeros at doses where they are at least half; the rest have their own curve.
+    """
+    arrests = defaultdict(list)
+    for dose, one in points:
+        arrests[dose].append(one.values["arrest"])
+    return [
+        (dose, one)
+        for dose, one in points
+        if not one.values["arrest"] or np.mean(arrests[dose]) >= 0.5
+    ]

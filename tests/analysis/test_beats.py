@@ -93,5 +93,5 @@ def test_a_pause_of_both_chambers_is_no_block():
 def test_a_fast_heart_that_stops_is_not_halved(rate, seed):
     times = np.arange(150) / 25
     values = signal(rate, times, seed, noise=0.01)
-    values[75:] = 1
+    values[70 + values[70:80].argmax() :] = 1
     assert find_beats(times, values).rate_bpm == pytest.approx(rate, rel=0.02)

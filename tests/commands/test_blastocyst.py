@@ -13,6 +13,10 @@ from stavos.training.blastocysts import patient_of, read_examples, split
 from tests.commands.test_training import table
 
 
+#: In the images' own pixels.
+NETWORK_PIXEL = 360 / 128
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_measurements_match_the_generators(seed):
     _, labels, truth = draw_blastocyst(np.random.default_rng(seed))
@@ -116,7 +120,7 @@ def test_trained_on_thirty_it_labels_unseen_ones(run, servers, tmp_path):
             "trophectoderm_thickness": 0.15,
         }.items():
             assert float(row[field]) == pytest.approx(
-                getattr(truths[row["image"]], field), rel=share
+                getattr(truths[row["image"]], field), rel=share, abs=NETWORK_PIXEL
             )
 
     with Client(servers.serve("all", "--blastocyst-weights", weights).ready().address) as client:

@@ -56,17 +56,15 @@ def test_bf16_keeps_the_masks(crops, device):
     assert iou(found.masks > 127, propagate(load_model(), crops[:1])[0].masks > 127) > 0.99
 
 
-def test_a_batch_that_runs_out_of_memory_is_split(crops):
-    backend = LocalBackend(Models())
-    expected, start = backend.segment_many(crops, lambda: None), backend.model.start
-
-    def cramped(*inputs):
-        if len(inputs[0]) > 2:
+def test_a_batch_that_runs_out_of_memory_is_split(crops, monkeypatch):
+    def cramped(model, some, check):
+        if len(some) > 1:
             raise MemoryError
-        return start(*inputs)
+        return propagate(model, some, check)
 
-    backend.model.start = cramped
-    assert_alike(backend.segment_many(crops, lambda: None), expected)
+    monkeypatch.setattr("stavos.services.segmenter.backend.propagate", cramped)
+    found = LocalBackend(Models()).segment_many(crops, lambda: None)
+    assert_alike(found, propagate(load_model(), crops))
 
 
 def test_cancelling_stops_between_batches(crops):
