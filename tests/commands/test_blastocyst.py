@@ -13,10 +13,6 @@ from stavos.training.blastocysts import patient_of, read_examples, split
 from tests.commands.test_training import table
 
 
-#: In the images' own pixels.
-NETWORK_PIXEL = 360 / 128
-
-
 @pytest.mark.parametrize("seed", range(5))
 def test_measurements_match_the_generators(seed):
     _, labels, truth = draw_blastocyst(np.random.default_rng(seed))
@@ -112,16 +108,11 @@ def test_trained_on_thirty_it_labels_unseen_ones(run, servers, tmp_path):
     with (tmp_path / "out" / "measurements.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert len(rows) == 8
-    for row in rows:
-        for field, share in {
-            "diameter": 0.02,
-            "zona_thickness": 0.1,
-            "icm_area": 0.15,
-            "trophectoderm_thickness": 0.15,
-        }.items():
-            assert float(row[field]) == pytest.approx(
-                getattr(truths[row["image"]], field), rel=share, abs=NETWORK_PIXEL
-            )
+    shares = {"diameter": 0.02, "icm_area": 0.05}
+    shares |= {"zona_thickness": 0.1, "trophectoderm_thickness": 0.1}
+    for field, share in shares.items():  # the layers are five or six pixels thick at 128 px
+        errors = [float(row[field]) / getattr(truths[row["image"]], field) - 1 for row in rows]
+        assert np.abs(errors).mean() < share
 
     with Client(servers.serve("all", "--blastocyst-weights", weights).ready().address) as client:
         job = client.analyze(tmp_path / "unseen" / "Images" / "Drawn 2-0.BMP", blastocyst=True)
