@@ -1,7 +1,9 @@
 """The job table: what users add to it, read from it and take out of it."""
 
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,28 +50,37 @@ def _known(kind: str, identifier: str) -> str:
 class JobTable:
     def __init__(self, database: Database, queue_limit: int) -> None:
         self._database, self._queue_limit = database, queue_limit
+        self._door, self._arriving = threading.Lock(), 0
 
-    def admit(self, spec: pb.JobSpec) -> pb.Job | None:
-        """Before an upload is read: the first job of a repeated request, or a refusal."""
-        with self._database.transaction() as connection:
-            return self._admit(connection, spec)
+    @contextmanager
+    def admitted(self, spec: pb.JobSpec) -> Iterator[pb.Job | None]:
+        """Hold a place for an upload, so that a refusal comes before it and not after.
 
-    def _admit(self, connection: sa.Connection, spec: pb.JobSpec) -> pb.Job | None:
+        Gives the first job if the request is a repeat.
+        """
+        with self._door, self._database.transaction() as connection:
+            first = self._admit(connection, spec, self._arriving)
+            self._arriving += 1
+        try:
+            yield first
+        finally:
+            with self._door:
+                self._arriving -= 1
+
+    def _admit(self, connection: sa.Connection, spec: pb.JobSpec, ahead: int = 0) -> pb.Job | None:
         if spec.request_id:
             row = connection.execute(_VIEW.where(JOBS.c.request_id == spec.request_id)).first()
             if row:
                 return job_of(row)
         if spec.screen_id:
             self._plate(connection, spec.screen_id)
-        self._check_room(connection, 1)
+        self._check_room(connection, ahead + 1)
         return None
 
     def _check_room(self, connection: sa.Connection, count: int) -> None:
         waiting = connection.scalar(sa.select(sa.func.count()).where(UNFINISHED)) or 0
         if count and waiting + count > self._queue_limit:
-            raise OverloadedError(
-                f"the queue holds {waiting} of {self._queue_limit} jobs; try later"
-            )
+            raise OverloadedError(f"the queue of {self._queue_limit} jobs is full; try later")
 
     def add(self, new: NewJob) -> pb.Job:
         """The new job; or the first one, if the same request arrived meanwhile."""

@@ -56,8 +56,10 @@ class GatewayServicer:
         spec: pb.JobSpec = first.spec
         _check_labels(spec.request_id, spec.source.name)
         from_message(Settings, spec.settings)
-        if repeated := self._table.admit(spec):
-            return repeated
+        with self._table.admitted(spec) as repeated:
+            return repeated or self._accept(spec, requests)
+
+    def _accept(self, spec: pb.JobSpec, requests: Iterator[Any]) -> pb.Job:
         blastocyst = spec.assay == pb.ASSAY_BLASTOCYST
         if blastocyst and not self._pipeline.describe().segments_blastocysts:
             raise NotConfiguredError("the operator has configured no blastocyst weights")

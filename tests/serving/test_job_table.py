@@ -56,6 +56,14 @@ def test_racing_requests_make_one_job_and_respect_the_limit(database):
     assert attempt("same")
 
 
+def test_an_upload_in_progress_holds_its_place(database):
+    table = JobTable(database, 1)
+    with table.admitted(pb.JobSpec()), pytest.raises(OverloadedError), table.admitted(pb.JobSpec()):
+        pass
+    with table.admitted(pb.JobSpec()) as repeated:
+        assert repeated is None
+
+
 def test_racing_workers_take_each_job_once(database):
     table, leases = JobTable(database, 99), Leases(database, 60)
     added = [add(table).id for _ in range(20)]
