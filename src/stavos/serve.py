@@ -2,6 +2,7 @@
 
 import logging
 import os
+import queue
 import signal
 import threading
 import time
@@ -210,9 +211,10 @@ def serve(config: Config) -> None:
                 raise InputError(
                     f"cannot listen on {config.metrics_listen}: {error.strerror}"
                 ) from error
-        stopping = threading.Event()
+        # Not an Event: a handler that interrupts its wait() would deadlock on its lock.
+        stopping: queue.SimpleQueue[None] = queue.SimpleQueue()
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: stopping.set())
+            signal.signal(number, lambda *_: stopping.put(None))
         server = Server({name: servicer}, config.address, config.credentials, config.stall_s)
         if config.health_listen:
             server.open_probe_port(config.health_listen)
@@ -221,7 +223,7 @@ def serve(config: Config) -> None:
             "listening",
             extra={"service": config.service, "address": server.address, "pid": os.getpid()},
         )
-        while not stopping.is_set():
+        while True:
             try:
                 for check in process.checks:
                     check()
@@ -229,7 +231,9 @@ def serve(config: Config) -> None:
             except StavosError as error:
                 log.warning("not ready", extra={"error": str(error)})
                 server.set_ready(False)
-            stopping.wait(_TICK_S)
+            with suppress(queue.Empty):
+                stopping.get(timeout=_TICK_S)
+                break
         log.info("draining")
         server.set_ready(False)
         process.drain()
