@@ -82,7 +82,7 @@ def measure_beats(
 ) -> list[Beat]:
     """A row for each complete cycle; with function where `shapes` was tracked throughout."""
     rows = []
-    period_s = float(np.median(beats.intervals_s))
+    period_s = beats.period_s
     for index in np.flatnonzero(beats.whole):
         time_s, next_s = beats.times_s[index : index + 2].tolist()
         timing = time_s, next_s - time_s, 60 / (next_s - time_s)

@@ -116,7 +116,7 @@ def _conduction(ventricle: Beats, atrium: Beats) -> tuple[list[Event], float | N
     """Atrial beats that the ventricle did not follow, and the atrial rate if it can be trusted."""
     if atrium.rate_bpm is None:
         return [], None
-    period_s = float(np.median(atrium.intervals_s))
+    period_s = atrium.period_s
     steady = np.mean(np.abs(atrium.intervals_s / period_s - 1) < _STEADY_ATRIUM) >= 0.8
     blocked, surplus, missed = [], 0, 0
     for index in np.flatnonzero(ventricle.whole):

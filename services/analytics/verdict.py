@@ -27,7 +27,7 @@ def measure(clip: Clip, tracking: Tracking | None) -> Measurements:
     fps = float(1 / steps[steps < 1.75 * np.median(steps)].mean())
     witness = best_witness(clip, shapes)
     ventricle, resolved = witness.beats, witness.wall_resolved
-    period_s = float(np.median(ventricle.intervals_s)) if ventricle.rate_bpm else 0.0
+    period_s = ventricle.period_s if ventricle.rate_bpm else 0.0
     gaps = frame_gaps(times_s, period_s)
     raised = {Flag.MOVED: clip.moved, Flag.FRAME_GAP: bool(gaps), Flag.TRUNCATED: clip.truncated}
 
@@ -44,7 +44,7 @@ def measure(clip: Clip, tracking: Tracking | None) -> Measurements:
             **values,
         )
 
-    if witness.standstill and fps * np.median(witness.atrium.intervals_s) >= _FRAMES_A_BEAT:
+    if witness.standstill and fps * witness.atrium.period_s >= _FRAMES_A_BEAT:
         raised[Flag.AV_BLOCK] = True
         reason = "The atrium beats, and the ventricle stands still."
         return Measurements(
@@ -110,7 +110,7 @@ def _refusal(clip: Clip, beats: Beats, fps: float) -> tuple[Status, str] | None:
         return Status.NO_BEAT, f"There is an embryo, and nothing in it beats in {length_s:.1f} s."
     if beats.rate_bpm is None:
         return Status.UNRELIABLE, f"{short}: it shows motion, but fewer than three beats."
-    period_s = float(np.median(beats.intervals_s))
+    period_s = beats.period_s
     alias_bpm = 60 * fps - 60 / period_s
     # An alias that leaves this many even frames a beat needs a heart in step with the camera.
     if fps * period_s < 2.4 or (

@@ -69,12 +69,12 @@ def best_witness(clip: Clip, shapes: Shapes) -> Witness:
             >= _IN_STEP
         )
     ):
-        ratio = _period_s(by_area) / _period_s(by_pixels)
+        ratio = by_area.period_s / by_pixels.period_s
         lost_or_noisier = tracked.sum() < seen.sum() or by_area.likeness < min(
             _CLEAR, by_pixels.likeness
         )
         # The pixels time a beat of few frames better, since no averaging has touched them.
-        brief = _period_s(by_area) < 6 * float(np.median(np.diff(times_s)))
+        brief = by_area.period_s < 6 * float(np.median(np.diff(times_s)))
         brief = brief and len(by_area.times_s) == len(by_pixels.times_s)
         if abs(ratio - 1) < 0.15 and (lost_or_noisier or brief):
             return Witness(_timed_as(by_pixels, by_area), times_s[seen], in_sight, atrium)
@@ -85,7 +85,7 @@ def best_witness(clip: Clip, shapes: Shapes) -> Witness:
     # keeps a pace of its own. Block of single beats cannot be seen that way.
     clearest = max(whole, atrium, key=lambda beats: beats.is_convincing * beats.likeness)
     if by_pixels.likeness < min(_CLEAR, clearest.likeness) and clearest.is_convincing:
-        own_pace = by_pixels.is_convincing and _period_s(by_pixels) > 1.5 * _period_s(clearest)
+        own_pace = by_pixels.is_convincing and by_pixels.period_s > 1.5 * clearest.period_s
         if not own_pace:
             return Witness(clearest, times_s[seen])
     return Witness(by_pixels, times_s[seen], False, atrium)
@@ -98,13 +98,9 @@ def _moves_as_an_atrium(areas: Floats) -> bool:
     return bool(falls @ falls / falls.sum() > _ATRIAL_HASTE * (rises @ rises) / rises.sum())
 
 
-def _period_s(beats: Beats) -> float:
-    return float(np.median(beats.intervals_s))
-
-
 def _timed_as(beats: Beats, other: Beats) -> Beats:
     """The same beats, shifted to the phase at which `other` times them."""
-    period_s = _period_s(beats)
+    period_s = beats.period_s
     lags = other.times_s[:, None] - beats.times_s
     nearest = np.take_along_axis(lags, np.abs(lags).argmin(1)[:, None], 1)
     lag_s = np.angle(np.exp(2j * np.pi * nearest / period_s).sum()) / (2 * np.pi) * period_s

@@ -59,6 +59,7 @@ class _Heart:
 
     window: Window
     pulse: Pulse
+    signal: Floats
     cycles: Floats
     chambers: Chambers | None
 
@@ -171,11 +172,12 @@ def _find_heart(
         view.follow(window.through(invert(to_frame)), pulse.seen)
         pulse = watch()
     motions = view.frame_motions()
-    beats = find_pulses(times_s, pulse.signal()[0])
+    signal, _ = pulse.signal()
+    beats = find_pulses(times_s, signal)
     if faint and not beats.is_convincing:
         return None
     if not beats.whole.any():
-        return _Heart(window, pulse, np.empty((0, 2)), None)
+        return _Heart(window, pulse, signal, np.empty((0, 2)), None)
 
     cycles = usual_cycles(beats)
     weights = phase_weights(times_s, cycles)
@@ -183,12 +185,11 @@ def _find_heart(
     wide = replace(window, side_px=MEAN_BEAT_ZOOM * window.side_px).placement(MEAN_BEAT_PX)
     crops = footage.crops(compose(motions, wide), MEAN_BEAT_PX, used.tolist())
     steady = (weights[:, used] / view.gains[used]).astype(np.float32)
-    return _Heart(window, pulse, cycles, finder(np.tensordot(steady, crops, 1), wide))
+    return _Heart(window, pulse, signal, cycles, finder(np.tensordot(steady, crops, 1), wide))
 
 
 def _with_signals(clip: Clip, heart: _Heart, wall: _Wall | None) -> Clip:
-    whole, _ = heart.pulse.signal()
-    clip = replace(clip, heart_signal=whole, ventricle_signal=whole)
+    clip = replace(clip, heart_signal=heart.signal, ventricle_signal=heart.signal)
     if wall is None:
         return clip
     placement = heart.window.placement(SIGNAL_PX)

@@ -42,6 +42,11 @@ class Beats:
         return np.asarray(np.diff(self.times_s)[self.whole])
 
     @property
+    def period_s(self) -> float:
+        """The median interval."""
+        return float(np.median(self.intervals_s))
+
+    @property
     def rate_bpm(self) -> float | None:
         """60 x intervals / their total time: pauses count, gaps in the recording do not."""
         return float(60 / self.intervals_s.mean()) if len(self.intervals_s) >= 2 else None
@@ -49,7 +54,7 @@ class Beats:
     @property
     def unevenness(self) -> float:
         """Three intervals in four lie within this share of the median."""
-        return float(np.percentile(np.abs(self.intervals_s / np.median(self.intervals_s) - 1), 75))
+        return float(np.percentile(np.abs(self.intervals_s / self.period_s - 1), 75))
 
     @property
     def is_convincing(self) -> bool:
