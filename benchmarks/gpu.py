@@ -12,9 +12,9 @@ from benchmarks.measuring import call_cost
 from benchmarks.speed import papers_way_s, show
 from stavos.clip import Crop
 from stavos.geometry import iou
+from stavos.model_paths import WEIGHTS
 from stavos.networks.checkpoints import weights_bytes
 from stavos.networks.paper import Paper
-from stavos.onnx_graph import WEIGHTS
 from stavos.services.segmenter.propagation import Model, propagate
 from stavos.services.segmenter.torch_model import TorchModel
 from stavos.services.sta.chambers import finder_for

@@ -21,6 +21,8 @@ _CLEAR = 0.95
 _WALL_ALIKE = 0.9
 #: Where either trace is not clear, area and blood must correlate this well.
 _IN_STEP = 0.7
+#: Two traces show the same beat if they time it within this share of a period.
+_SAME_BEAT = 0.15
 #: A wall whose area changes by less than this share is only nudged by the atrium.
 _STILL_WALL = 0.02
 #: An atrium empties at least this much faster than it fills; a ventricle fills the faster.
@@ -39,56 +41,89 @@ class Witness:
 
 
 def best_witness(clip: Clip, shapes: Shapes) -> Witness:
-    times_s = clip.times_s
     if not len(clip.ventricle_signal):
-        return Witness(NO_BEATS, times_s)
-    seen = np.isfinite(clip.ventricle_signal)
-    tracked = seen & (shapes.confidence >= TRACKED)
-    by_area = find_beats(times_s, np.where(tracked, shapes.area_px2, np.nan))
-    by_pixels, whole, atrium = (
-        find_pulses(times_s, signal) if len(signal) else NO_BEATS
-        for signal in (clip.ventricle_signal, clip.heart_signal, clip.atrium_signal)
-    )
-    atrium = atrium if atrium.likeness >= ALIKE else NO_BEATS
+        return Witness(NO_BEATS, clip.times_s)
+    evidence = _Evidence(clip, shapes)
+    return evidence.standstill() or evidence.wall() or evidence.pixels()
 
-    sure = clip.guide_confidence >= _SURE_GUIDE and tracked.any()
-    in_sight = bool(sure and np.median(shapes.minor_axis_px[tracked]) >= _NARROWEST_PX)
-    if in_sight and atrium.is_convincing and min(tracked.mean(), clip.guide_confidence) > 0.9:
-        low, high = np.percentile(shapes.area_px2[tracked], [1, 99])
-        if 1 - low / high < _STILL_WALL:
-            return Witness(NO_BEATS, times_s[seen], True, atrium, standstill=True)
-    if (
-        sure
-        and by_area.is_convincing
-        and by_area.likeness >= _WALL_ALIKE
-        and by_pixels.is_convincing
-        and (atrium.is_convincing or not _moves_as_an_atrium(shapes.area_px2[tracked]))
-        and (
-            min(by_area.likeness, by_pixels.likeness) >= _CLEAR
-            or abs(np.corrcoef(shapes.area_px2[tracked], clip.ventricle_signal[tracked])[0, 1])
-            >= _IN_STEP
+
+class _Evidence:
+    def __init__(self, clip: Clip, shapes: Shapes) -> None:
+        self._clip, self._seen = clip, np.isfinite(clip.ventricle_signal)
+        self._tracked = tracked = self._seen & (shapes.confidence >= TRACKED)
+        self._areas = shapes.area_px2[tracked]
+        self._by_area = find_beats(clip.times_s[tracked], self._areas)
+        self._by_pixels = self._pulses(clip.ventricle_signal)
+        atrium = self._pulses(clip.atrium_signal)
+        self._atrium = atrium if atrium.likeness >= ALIKE else NO_BEATS
+        self._sure = clip.guide_confidence >= _SURE_GUIDE and tracked.any()
+        self._in_sight = bool(
+            self._sure and np.median(shapes.minor_axis_px[tracked]) >= _NARROWEST_PX
         )
-    ):
-        ratio = by_area.period_s / by_pixels.period_s
-        lost_or_noisier = tracked.sum() < seen.sum() or by_area.likeness < min(
-            _CLEAR, by_pixels.likeness
-        )
-        # The pixels time a beat of few frames better, since no averaging has touched them.
-        brief = by_area.period_s < 6 * float(np.median(np.diff(times_s)))
-        brief = brief and len(by_area.times_s) == len(by_pixels.times_s)
-        if abs(ratio - 1) < 0.15 and (lost_or_noisier or brief):
-            return Witness(_timed_as(by_pixels, by_area), times_s[seen], in_sight, atrium)
+
+    def _pulses(self, signal: Floats) -> Beats:
+        return find_pulses(self._clip.times_s, signal) if len(signal) else NO_BEATS
+
+    def standstill(self) -> Witness | None:
+        plain = self._in_sight and min(self._tracked.mean(), self._clip.guide_confidence) > 0.9
+        if not (plain and self._atrium.is_convincing):
+            return None
+        low, high = np.percentile(self._areas, [1, 99])
+        if 1 - low / high >= _STILL_WALL:
+            return None
+        return Witness(NO_BEATS, self._clip.times_s[self._seen], True, self._atrium, True)
+
+    def wall(self) -> Witness | None:
+        """The beats of a wall that the pixels bear out."""
+        if not self._borne_out():
+            return None
+        area, pixels, times_s = self._by_area, self._by_pixels, self._clip.times_s
+        ratio = area.period_s / pixels.period_s
+        lost = self._tracked.sum() < self._seen.sum()
+        noisier = area.likeness < min(_CLEAR, pixels.likeness)
+        if abs(ratio - 1) < 0.15:
+            timed = _timed_as(pixels, area)
+            if lost or noisier or _times_better(timed, area, float(np.median(np.diff(times_s)))):
+                return Witness(timed, times_s[self._seen], self._in_sight, self._atrium)
         if round(ratio) >= 1 and abs(ratio - round(ratio)) < 0.15:  # above 1: a faster atrium shows
-            return Witness(by_area, times_s[tracked], in_sight, atrium)
+            return Witness(area, times_s[self._tracked], self._in_sight, self._atrium)
+        return None
 
-    # A faint ventricle's beats are read from the clearer part of the heart, unless it plainly
-    # keeps a pace of its own. Block of single beats cannot be seen that way.
-    clearest = max(whole, atrium, key=lambda beats: beats.is_convincing * beats.likeness)
-    if by_pixels.likeness < min(_CLEAR, clearest.likeness) and clearest.is_convincing:
-        own_pace = by_pixels.is_convincing and by_pixels.period_s > 1.5 * clearest.period_s
-        if not own_pace:
-            return Witness(clearest, times_s[seen])
-    return Witness(by_pixels, times_s[seen], False, atrium)
+    def _borne_out(self) -> bool:
+        area, pixels = self._by_area, self._by_pixels
+        if not (self._sure and area.is_convincing and pixels.is_convincing):
+            return False
+        if area.likeness < _WALL_ALIKE:
+            return False
+        if not self._atrium.is_convincing and _moves_as_an_atrium(self._areas):
+            return False
+        in_step = np.corrcoef(self._areas, self._clip.ventricle_signal[self._tracked])[0, 1]
+        return bool(min(area.likeness, pixels.likeness) >= _CLEAR or abs(in_step) >= _IN_STEP)
+
+    def pixels(self) -> Witness:
+        """A faint ventricle's beats are read from the clearer part of the heart.
+
+        That is unless it plainly keeps a pace of its own. Block of single beats is not seen so.
+        """
+        own, seen_s = self._by_pixels, self._clip.times_s[self._seen]
+        others = self._pulses(self._clip.heart_signal), self._atrium
+        clearest = max(others, key=lambda beats: beats.is_convincing * beats.likeness)
+        if own.likeness < min(_CLEAR, clearest.likeness) and clearest.is_convincing:
+            own_pace = own.is_convincing and own.period_s > 1.5 * clearest.period_s
+            if not own_pace:
+                return Witness(clearest, seen_s)
+        return Witness(own, seen_s, False, self._atrium)
+
+
+def _times_better(pixels: Beats, area: Beats, step_s: float) -> bool:
+    """Whether the pixels, which no averaging has touched, time the same beats more exactly."""
+    if len(pixels.times_s) != len(area.times_s):
+        return False
+    if area.period_s < 6 * step_s:
+        return True
+    same = np.abs(pixels.times_s - area.times_s).max() < _SAME_BEAT * area.period_s
+    # Noise only ever adds to the spread of the intervals.
+    return bool(same and pixels.intervals_s.std() < area.intervals_s.std())
 
 
 def _moves_as_an_atrium(areas: Floats) -> bool:

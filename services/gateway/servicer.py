@@ -6,6 +6,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+from stavos import __version__
 from stavos.errors import InputError, NotConfiguredError, NotFoundError, UnavailableError
 from stavos.jobs import Job
 from stavos.services.gateway import screens
@@ -174,3 +175,9 @@ class GatewayServicer:
         for job_id in self._table.delete_screen(request.id):
             self._store.remove(job_id)
         return pb.DeleteScreenResponse()
+
+    def DescribeServer(
+        self, request: pb.DescribeServerRequest, context: object
+    ) -> pb.DescribeServerResponse:
+        model = self._pipeline.describe()
+        return pb.DescribeServerResponse(version=__version__, model_sha256=model.model_sha256)

@@ -2,6 +2,8 @@
 
 import base64
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 import numpy as np
 from markupsafe import Markup
@@ -37,24 +39,28 @@ def render_recording(
 ) -> list[File]:
     """summary.json is last. A GIF of what was not measured is left out."""
     shown_s, trace = clip.times_s[preview.indexes], ventricle_trace(clip, found)
-    animations = {"overlay": overlay_frames(clip, preview, tracking, found.shapes)}
-    if settings.media and trace:
-        animations["trace"] = trace_frames(clip, found, trace, shown_s)
-    if settings.media and found.summary.ef_percent is not None:
-        animations["heart3d"] = heart3d_frames(clip, found.shapes, preview.indexes)
-    files = [*recording_tables(clip, found), masks_file(clip, tracking, found.summary.fps)]
-    if settings.media:
-        files += [File(f"{name}.gif", gif(frames, shown_s)) for name, frames in animations.items()]
-
     # The page loops a whole number of beats, which keeps it small and the loop seamless.
     period_s = float(np.median([beat.interval_s for beat in found.beats])) if found.beats else 1.0
     beats = max(1, min(2, (shown_s[-1] - shown_s[0]) // period_s))
     count = max(1, int(np.abs(shown_s - shown_s[0] - beats * period_s).argmin()))
-    loops = {
-        name: base64.b64encode(gif(frames[:count], shown_s[:count])).decode()
-        for name, frames in animations.items()
-        if name != "trace"
-    }
+
+    animations = {"overlay": lambda: overlay_frames(clip, preview, tracking, found.shapes)}
+    if settings.media and trace:
+        animations["trace"] = lambda: trace_frames(clip, found, trace, shown_s)
+    if settings.media and found.summary.ef_percent is not None:
+        animations["heart3d"] = lambda: heart3d_frames(clip, found.shapes, preview.indexes)
+    loops = {}
+
+    def animate(name: str) -> list[File]:
+        frames = animations[name]()
+        if name != "trace":
+            loops[name] = base64.b64encode(gif(frames[:count], shown_s[:count])).decode()
+        return [File(f"{name}.gif", gif(frames, shown_s))] if settings.media else []
+
+    with ThreadPoolExecutor(len(animations)) as pool:
+        gifs = pool.map(animate, animations)
+        files = [*recording_tables(clip, found), masks_file(clip, tracking, found.summary.fps)]
+        files += chain.from_iterable(gifs)
     page = pages.report(
         "recording.html",
         name=clip.name,

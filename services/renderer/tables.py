@@ -12,7 +12,7 @@ from typing import Any
 import cv2
 import numpy as np
 import tifffile
-from imagecodecs import deflate_encode
+from imagecodecs import zlibng_encode
 
 from stavos import __version__
 from stavos.clip import Clip, Measurements, Tracking
@@ -90,7 +90,7 @@ def masks_file(clip: Clip, tracking: Tracking | None, fps: float | None) -> File
     height, width = clip.height_px, clip.width_px
     starts = range(0, height, _STRIP_ROWS)
     blank = {
-        rows: bytes(deflate_encode(bytes(rows * width)))
+        rows: bytes(zlibng_encode(bytes(rows * width)))
         for rows in (_STRIP_ROWS, height - starts[-1])
     }
 
@@ -109,7 +109,7 @@ def masks_file(clip: Clip, tracking: Tracking | None, fps: float | None) -> File
                     strip, offset = np.zeros((count, width), np.uint8), top - start
                     reached = rows[max(-offset, 0) : count - offset]
                     strip[max(offset, 0) :][: len(reached)] = reached
-                    yield bytes(deflate_encode(strip.tobytes(), level=1))
+                    yield bytes(zlibng_encode(strip.tobytes(), level=2))
                 else:
                     yield blank[count]
 

@@ -9,7 +9,8 @@ from stavos.arrays import Array
 from stavos.errors import InputError
 from stavos.extras import require_extra
 from stavos.hashes import sha256_of
-from stavos.onnx_graph import WEIGHTS, Graph
+from stavos.model_paths import model_path, weights_in
+from stavos.onnx_graph import Graph
 from stavos.services.segmenter.propagation import Model, Tensors
 
 
@@ -47,15 +48,13 @@ class OnnxModel:
 
 def load_model(name: str = "compact", device: str = "cpu") -> Model:
     """`name` is `compact`, a folder from `stavos train` or `stavos export`, or a weights file."""
-    path = WEIGHTS if name == "compact" else Path(name)
-    weights = path / "model.safetensors" if path.is_dir() else path
+    path = model_path(name)
+    weights = weights_in(path)
     if device == "cpu" and (path / "step.onnx").is_file():
         model = OnnxModel(path)
         if weights.is_file() and sha256_of([weights]) != model.sha256:
             raise InputError(f"model {name}: its ONNX files are stale; run `stavos export` again")
         return model
-    if not weights.is_file():
-        raise InputError(f"model {name}: give `compact`, a model's folder or a weights file")
     require_extra("torch", f"model {name} on {device}")
     from stavos.services.segmenter.torch_model import TorchModel
 

@@ -1,8 +1,10 @@
 """Carry guide masks backwards and forwards through many clips at once."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import chain, repeat
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,9 +13,9 @@ from stavos.averaging import Twins
 from stavos.clip import Crop, Tracking
 from stavos.errors import InputError
 from stavos.geometry import VIEWS, from_view, signed_distance, to_view
+from stavos.serving.limits import core_count
 
-#: Enough that every view and guide has a part in each mask.
-_MASK_TWINS = 24
+_SQUARE = (1, 2)
 #: A runtime's own tensors, batch first.
 Tensors = Sequence[Any]
 
@@ -47,102 +49,108 @@ def check_crop(crop: Crop, size_px: int, in_colour: bool) -> None:
         raise InputError("the guide is empty, or its frame is not in the crop")
 
 
-class _Lane(NamedTuple):
+@dataclass
+class _Lane:
     """Frames of one clip that are visited in turn, all turned and mirrored the same way."""
 
-    clip: int
     view: int
-    guide: int
     frames: Array
+    #: Of those frames, of the guide, and its outline's signed distance: all in this view.
+    pictures: Array
+    guide: Array
+    distance: Array
+    #: A mask in this view and a confidence, for each frame visited so far.
+    masks: list[Array] = field(default_factory=list)
+    confidence: list[float] = field(default_factory=list)
 
 
-def _lanes(clip: int, crop: Crop, views: int) -> list[_Lane]:
-    lanes, rng, guides = [], np.random.default_rng(0), (crop.guide_frame, *crop.alternates)
-    for way in (
-        np.arange(crop.guide_frame)[::-1],
-        np.arange(crop.guide_frame + 1, len(crop.frames)),
-    ):
-        # Dealt at random, so that no rate falls in step with the views.
-        dealt = rng.permuted(np.tile(np.arange(views), (len(way) // views + 1, 1)), axis=1).ravel()
-        lanes += [
-            _Lane(clip, view, guides[view % len(guides)], way[dealt[: len(way)] == view])
-            for view in range(views)
-        ]
-    return [lane for lane in lanes if len(lane.frames)]
+class _Plan:
+    """The frames of one clip that go through the network.
+
+    A network errs differently in each of the eight views of a square. Where frames are averaged
+    with their twins, only delegates are visited, each in one view, and every mask is a mean of
+    delegates' masks: an ensemble for less than the price of one pass. The views also share out the
+    guide's alternates.
+    """
+
+    def __init__(self, crop: Crop, averages_twins: bool) -> None:
+        self._crop, self._twins = crop, Twins(crop.frames) if averages_twins else None
+        start, distance = crop.guide_frame, signed_distance(crop.guide_mask / np.float32(255))[None]
+        if self._twins is None:
+            numbers, ways = np.arange(len(crop.frames)), (np.s_[start::-1], np.s_[start:])
+            lanes = [
+                _Lane(0, numbers[way][1:], crop.frames[way][1:], crop.frames[start], distance)
+                for way in ways
+            ]
+        else:
+            lanes = list(self._dealt(self._twins, distance))
+        self.lanes = [lane for lane in lanes if len(lane.frames)]
+
+    def _dealt(self, twins: Twins, distance: Array) -> Iterator[_Lane]:
+        """In turn, so that look-alikes fall to different views."""
+        guides, visited = (self._crop.guide_frame, *self._crop.alternates), twins.delegates()
+        needed, visited = np.union1d(visited, guides), visited[visited != guides[0]]
+        means = twins.average(self._crop.frames, needed)
+        for view in range(VIEWS):
+            frames = np.sort(visited[view::VIEWS])
+            places = np.searchsorted(needed, [guides[view % len(guides)], *frames])
+            seen = np.ascontiguousarray(to_view(means[places], view, _SQUARE))
+            yield _Lane(view, frames, seen[1:], seen[0], to_view(distance, view, _SQUARE))
+
+    def tracking(self) -> Tracking:
+        start, guide = self._crop.guide_frame, self._crop.guide_mask
+        known = np.concatenate([[start], *(lane.frames for lane in self.lanes)])
+        upright = (from_view(np.stack(lane.masks), lane.view, _SQUARE) for lane in self.lanes)
+        masks = np.concatenate([guide[None], *upright])
+        confidence = np.concatenate([[1.0], *(lane.confidence for lane in self.lanes)])
+        if self._twins is None:
+            return Tracking(masks[known.argsort()], confidence[known.argsort()])
+        masks, confidence = self._twins.spread(known, masks, confidence)
+        masks[start], confidence[start] = guide, 1
+        return Tracking(masks, confidence)
 
 
 def propagate(
     model: Model, crops: Sequence[Crop], check: Callable[[], None] = lambda: None
 ) -> list[Tracking]:
-    """`check` is called between batches, and raises to stop the work.
-
-    A network errs differently in each of the eight views of a square. Where frames are averaged
-    with their twins, each frame is seen in one view and its mask is averaged with its twins' too:
-    an ensemble for the price of one pass. The views also share out the guide's alternates.
-    """
-    results = [
-        Tracking(np.empty(one.frames.shape[:3], np.uint8), np.ones(len(one.frames)))
-        for one in crops
-    ]
-    twins = [Twins(crop.frames) for crop in crops if model.averages_twins]
-    if twins:
-        crops = [
-            replace(crop, frames=one.average(crop.frames))
-            for crop, one in zip(crops, twins, strict=True)
-        ]
-    lanes = [
-        lane
-        for clip, crop in enumerate(crops)
-        for lane in _lanes(clip, crop, VIEWS if twins else 1)
-    ]
-    for lane, frame, mask, confidence in _run(model, crops, lanes, check) if lanes else ():
-        results[lane.clip].masks[frame] = from_view(mask, lane.view)
-        results[lane.clip].confidence[frame] = confidence
-    for clip, (crop, result) in enumerate(zip(crops, results, strict=True)):
-        result.masks[crop.guide_frame] = crop.guide_mask
-        if twins:
-            result.masks[:] = twins[clip].average(result.masks, _MASK_TWINS)
-            result.masks[crop.guide_frame] = crop.guide_mask
-    return results
-
-
-def _run(
-    model: Model, crops: Sequence[Crop], lanes: list[_Lane], check: Callable[[], None]
-) -> Iterator[tuple[_Lane, int, Array, float]]:
-    """Every lane starts from the guide's state."""
-
-    def encode(places: list[tuple[_Lane, int]]) -> Tensors:
-        frames = [to_view(crops[lane.clip].frames[frame], lane.view) for lane, frame in places]
-        return model.encode(model.upload(np.stack(frames)))
-
-    distances = [signed_distance(crop.guide_mask / np.float32(255)) for crop in crops]
-    # Longest first, so that the lanes still running are always the first rows of a batch.
-    lanes = sorted(lanes, key=lambda lane: -len(lane.frames))
-    for start in range(0, len(lanes), model.batch_frames):
-        batch = lanes[start : start + model.batch_frames]
-        guide = encode([(lane, lane.guide) for lane in batch])
-        outlines = np.stack([to_view(distances[lane.clip], lane.view)[None] for lane in batch])
-        fixed = [*guide, model.upload(outlines)]
-        state, length, stride = (
-            model.start(*fixed),
-            len(batch[0].frames),
-            model.batch_frames // len(batch),
+    """`check` is called between batches, and raises to stop the work."""
+    # One thread could not plan clips as fast as a GPU segments them.
+    with ThreadPoolExecutor(core_count()) as pool:
+        plans = list(pool.map(_Plan, crops, repeat(model.averages_twins)))
+        # Longest first, so that the lanes still running are always the first rows of a batch.
+        lanes = sorted(
+            (one for plan in plans for one in plan.lanes), key=lambda one: -len(one.frames)
         )
-        for first in range(0, length, stride):
-            check()
-            steps = [
-                [(lane, int(lane.frames[step])) for lane in batch if step < len(lane.frames)]
-                for step in range(first, min(first + stride, length))
-            ]
-            visited = [place for step in steps for place in step]
-            # Only matching and decoding depend on the frame before, so encoding runs ahead.
-            features, masks, confidences, done = encode(visited), [], [], 0
-            for step in steps:
-                current = [feature[done : done + len(step)] for feature in features]
-                running = [tensor[: len(step)] for tensor in (*fixed, *state)]
-                mask, confidence, *state = model.step(*current, *running)
-                masks.append(mask)
-                confidences.append(confidence)
-                done += len(step)
-            found = zip(visited, model.download(masks), model.download(confidences), strict=True)
-            yield from ((*place, mask, confidence) for place, mask, confidence in found)
+        for start in range(0, len(lanes), model.batch_frames):
+            _run(model, lanes[start : start + model.batch_frames], check)
+        return list(pool.map(_Plan.tracking, plans))
+
+
+def _run(model: Model, lanes: list[_Lane], check: Callable[[], None]) -> None:
+    """Every lane starts from its guide's state."""
+    guide = model.encode(model.upload(np.stack([lane.guide for lane in lanes])))
+    fixed = [*guide, model.upload(np.stack([lane.distance for lane in lanes]))]
+    state, length = model.start(*fixed), len(lanes[0].frames)
+    stride = model.batch_frames // len(lanes)
+    for first in range(0, length, stride):
+        check()
+        steps = {
+            step: [lane for lane in lanes if step < len(lane.frames)]
+            for step in range(first, min(first + stride, length))
+        }
+        # Only matching and decoding depend on the frame before, so encoding runs ahead.
+        pictures = [lane.pictures[step] for step, running in steps.items() for lane in running]
+        features = model.encode(model.upload(np.stack(pictures)))
+        masks, confidences, done = [], [], 0
+        for count in map(len, steps.values()):
+            current = [feature[done : done + count] for feature in features]
+            rest = [tensor[:count] for tensor in (*fixed, *state)]
+            mask, confidence, *state = model.step(*current, *rest)
+            masks.append(mask)
+            confidences.append(confidence)
+            done += count
+        for lane, mask, confidence in zip(
+            chain(*steps.values()), model.download(masks), model.download(confidences), strict=True
+        ):
+            lane.masks.append(mask)
+            lane.confidence.append(confidence)

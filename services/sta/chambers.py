@@ -10,13 +10,16 @@ from stavos.arrays import Array, Floats
 from stavos.cycle import FINDER_DIAMETERS, FINDER_PX, PHASES, finder_input, from_phase
 from stavos.geometry import VIEWS, Window, compose, cut, from_view, iou, largest_blob, to_view
 from stavos.hashes import sha256_of
-from stavos.onnx_graph import WEIGHTS, Graph
+from stavos.model_paths import finder_path
+from stavos.onnx_graph import Graph
 
 #: The mean beat covers this many search windows, so that the finder can recentre and zoom in it.
 MEAN_BEAT_ZOOM = 2.6
 MEAN_BEAT_PX = 224
 #: What finding an atrium too is worth, beside the agreement of the views.
 _BOTH = 0.2
+#: Above the first, the negative is read too. Above the second in both, neither is believed.
+_MAYBE_BRIGHT, _BRIGHT = 0.3, 0.7
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Chambers:
     fullest_phase: float
     #: How well the finder's views of the heart agree on the ventricle: their mean IoU with it.
     agreement: float
+    #: The probability that the picture that was read has bright blood.
+    bright: float
+    #: Whether that picture was the recording's negative.
+    negated: bool = False
 
 
 class Finder:
@@ -40,7 +47,20 @@ class Finder:
         self.sha256 = sha256_of([path])
 
     def __call__(self, mean_beat: Array, placement: Floats) -> Chambers | None:
-        """`mean_beat` is PHASES x S x S x 3, cut at `placement`."""
+        """`mean_beat` is PHASES x S x S x 3, cut at `placement`.
+
+        The networks know dark blood alone: a bright atrium would pass for a weak ventricle.
+        """
+        found = self._read(mean_beat)
+        if found and found.bright > _MAYBE_BRIGHT:
+            other = self._read(255 - mean_beat)
+            if other and other.bright < found.bright:
+                found = replace(other, negated=True)
+            if found.bright > _BRIGHT:
+                found = replace(found, agreement=0.0)
+        return found and replace(found, placement=compose(placement, found.placement))
+
+    def _read(self, mean_beat: Array) -> Chambers | None:
         # The motion may be the atrium's alone, with a weak ventricle beside it. So the search also
         # starts from further out, and prefers the reading that accounts for both chambers.
         middle = (MEAN_BEAT_PX - 1) / 2
@@ -54,12 +74,8 @@ class Finder:
                 one.agreement + _BOTH * min(1, 4 * one.atrium.sum() / one.ventricle.sum())
             ),
         )
-        last = self._settle(
-            mean_beat,
-            Window.around(best.ventricle > 0.5, FINDER_DIAMETERS, best.placement),
-            (PHASES,),
-        )
-        return last and replace(last, placement=compose(placement, last.placement))
+        window = Window.around(best.ventricle > 0.5, FINDER_DIAMETERS, best.placement)
+        return self._settle(mean_beat, window, (PHASES,))
 
     def _settle(
         self, mean_beat: Array, window: Window, looks_of: tuple[int, ...]
@@ -68,7 +84,8 @@ class Finder:
         for views in looks_of:
             inner = window.placement(FINDER_PX)
             features = finder_input(np.stack([cut(one, inner, FINDER_PX) for one in mean_beat]))
-            looks = self._look(features, views)
+            logits = self._look(features, views)
+            looks = _sigmoid(logits[:, :3])
             ventricle = looks[:, 0].mean(0)
             ventricle /= min(
                 1, 1.2 * ventricle.max() + 1e-6
@@ -85,6 +102,8 @@ class Finder:
             atrium=looks[:, 2].mean(0),
             fullest_phase=_fullest_phase(looks * near),
             agreement=float(np.mean([iou(look > 0.5, blob) for look in looks[:, 0]])),
+            # A finder with three outputs has no opinion.
+            bright=float(_sigmoid(logits[:, 3].mean())) if logits.shape[1] > 3 else 0.0,
         )
 
     def _look(self, features: Array, views: int) -> Array:
@@ -95,7 +114,11 @@ class Finder:
             seen = to_view(from_phase(features, step * PHASES // views), view, (1, 2))
             (logits,) = self._graph(np.ascontiguousarray(seen[None]))
             looks.append(from_view(logits[0], view, (1, 2)))
-        return np.asarray(0.5 + 0.5 * np.tanh(np.stack(looks) / 2))
+        return np.stack(looks)
+
+
+def _sigmoid(logits: Array) -> Array:
+    return np.asarray(0.5 + 0.5 * np.tanh(logits / 2))
 
 
 def _fullest_phase(looks: Array) -> float:
@@ -106,6 +129,4 @@ def _fullest_phase(looks: Array) -> float:
 
 
 def finder_for(model: str) -> Finder:
-    """A model's folder may bring a finder of its own."""
-    own = Path(model, "finder.onnx")
-    return Finder(own if model != "compact" and own.is_file() else WEIGHTS / "finder.onnx")
+    return Finder(finder_path(model))

@@ -1,4 +1,4 @@
-"""Average each frame with its twins in other beats.
+"""Average each frame with its twins in other beats, and let a few frames stand for their twins.
 
 Blood cells speckle every frame differently while the wall returns to the same place, so the mean
 of a few frames of one phase shows the wall far better than one frame does. Twins are found by
@@ -16,6 +16,12 @@ _LOOK_PX = 24
 _NEAR = 0.2
 #: The mean may differ from the frame's own phase by about this share of the whole beat.
 _TOLERANCE = 0.06
+#: Of a block: several for each phase of a beat, so that their errors average out.
+_DELEGATES = 48
+#: A frame that is further than this from every delegate becomes one.
+_REPRESENTED = 0.12
+#: Frames in a mean picture, and delegates in a mean mask.
+_PICTURE_TWINS, _MASK_TWINS = 6, 12
 
 
 class Twins:
@@ -23,55 +29,90 @@ class Twins:
 
     def __init__(self, frames: Array, region: slice = np.s_[:]) -> None:
         """`frames` is T x S x S (x C). Only the rows and columns in `region` are compared."""
-        blocks = np.array_split(frames, -(-len(frames) // _BLOCK_FRAMES))
-        self._likenesses = [_likeness(block, region) for block in blocks]
+        numbers = np.array_split(np.arange(len(frames)), -(-len(frames) // _BLOCK_FRAMES))
+        self._blocks = [_Block(frames, some, region) for some in numbers]
 
-    def average(self, images: Array, twins: int = 6) -> Array:
-        """uint8, an image for each frame. `twins` counts the frame itself."""
-        blocks = np.array_split(images, len(self._likenesses))
-        mixed = (
-            _mixing(*likeness, min(twins, len(block)))
-            @ block.reshape(len(block), -1).astype(np.float32)
-            for block, likeness in zip(blocks, self._likenesses, strict=True)
-        )
-        return np.concatenate([(one + 0.5).clip(0, 255).astype(np.uint8) for one in mixed]).reshape(
-            images.shape
-        )
+    def average(self, images: Array, wanted: Array | None = None) -> Array:
+        """uint8 images, one for each frame; as the means of those at the rising `wanted`."""
+        means = []
+        for block in self._blocks:
+            every = block.numbers
+            rows = every if wanted is None else np.intersect1d(every, wanted)
+            means.append(_mix(block.mixing(rows, every, _PICTURE_TWINS), images[every]))
+        return np.concatenate(means)
+
+    def delegates(self) -> Array:
+        """Frames that cover every look in the clip, with look-alikes next to each other."""
+        return np.concatenate([block.delegates() for block in self._blocks])
+
+    def spread(self, known: Array, masks: Array, scores: Array) -> tuple[Array, Array]:
+        """A uint8 mask and a score for every frame, from those of the frames at `known`."""
+        all_masks, all_scores = [], []
+        for block in self._blocks:
+            own = np.isin(known, block.numbers)
+            mixing = block.mixing(block.numbers, known[own], _MASK_TWINS)
+            all_masks.append(_mix(mixing, masks[own]))
+            # Weights may be negative, which would carry a score out of its range.
+            all_scores.append(np.abs(mixing) @ scores[own] / np.abs(mixing).sum(1))
+        return np.concatenate(all_masks), np.concatenate(all_scores)
 
 
-def _likeness(frames: Array, region: slice) -> tuple[Array, Array]:
-    """Squared distances between frames, and each frame's place along the three main changes.
-
-    Both are in units of the distance between opposite phases.
-    """
-    count, size = len(frames), (_LOOK_PX, _LOOK_PX)
-    looks = np.stack(
-        [cv2.resize(one[region, region], size, interpolation=cv2.INTER_AREA) for one in frames]
+def _mix(mixing: Array, images: Array) -> Array:
+    mixed = mixing @ images.reshape(len(images), -1).astype(np.float32)
+    return np.asarray(mixed.clip(0, 255, mixed).round(out=mixed), np.uint8).reshape(
+        -1, *images.shape[1:]
     )
-    looks = looks.reshape(count, -1).astype(np.float64)
-    looks /= looks.mean(1, keepdims=True) + 1
-    looks -= looks.mean(0)
-    products = looks @ looks.T
-    apart = np.diag(products)[:, None] + np.diag(products) - 2 * products
-    opposite = np.percentile(apart, 85) + 1e-12
-    np.fill_diagonal(apart, -1)
-    strengths, ways = np.linalg.eigh(products)
-    return apart / opposite, ways[:, -3:] * np.sqrt(np.abs(strengths[-3:]) / opposite)
 
 
-def _mixing(apart: Array, places: Array, count: int) -> Array:
-    """T x T weights.
+class _Block:
+    """Frames in a row, among which twins are sought."""
 
-    Plain means would pull the fullest frames towards emptier ones and understate the beat. These
-    weights keep each frame's own place.
-    """
-    twins = np.argsort(apart, 1, kind="stable")[:, :count]
-    near = np.take_along_axis(apart, twins, 1) < _NEAR
-    offsets = (places[twins] - places[:, None]) / _TOLERANCE
-    costs = (
-        count * offsets @ offsets.swapaxes(1, 2) + np.eye(count) * np.where(near, 1, 1e9)[:, None]
-    )
-    weights = np.linalg.solve(costs, np.ones((len(apart), count, 1)))[..., 0]
-    mixing = np.zeros(apart.shape, np.float32)
-    np.put_along_axis(mixing, twins, weights / weights.sum(1, keepdims=True), 1)
-    return mixing
+    def __init__(self, frames: Array, numbers: Array, region: slice) -> None:
+        self.numbers, parts = numbers, frames[numbers[0] : numbers[-1] + 1, region, region]
+        column, size = parts.reshape(-1, *parts.shape[2:]), (_LOOK_PX, _LOOK_PX * len(numbers))
+        looks = cv2.resize(column, size, interpolation=cv2.INTER_AREA)
+        looks = looks.reshape(len(numbers), -1).astype(np.float64)
+        looks /= looks.mean(1, keepdims=True) + 1
+        looks -= looks.mean(0)
+        products = looks @ looks.T
+        apart = np.diag(products)[:, None] + np.diag(products) - 2 * products
+        opposite = np.percentile(apart, 85) + 1e-12
+        np.fill_diagonal(apart, -1)
+        strengths, ways = np.linalg.eigh(products)
+        # Squared distances between frames, and each frame's place along the three main changes.
+        # Both are in units of the distance between opposite phases.
+        self._apart = apart / opposite
+        self._places = ways[:, -3:] * np.sqrt(np.abs(strengths[-3:]) / opposite)
+
+    def delegates(self) -> Array:
+        count = len(self.numbers)
+        # The way round the beat. Even steps along it favour the phases that last, ED and ES.
+        order = np.argsort(np.angle(self._places[:, -1] + 1j * self._places[:, -2:][:, 0]))
+        chosen = np.zeros(count, bool)
+        chosen[order[np.linspace(0, count - 1, 2 * _DELEGATES // 3).round().astype(int)]] = True
+        astray = np.square(self._places[:, None] - self._places).sum(2)
+        for _ in range(_DELEGATES // 3):  # then the rare ones
+            chosen[np.where(chosen, -1, astray[:, chosen].min(1)).argmax()] = True
+        nearest = self._apart[chosen].min(0)
+        while nearest.max() > _REPRESENTED:
+            chosen[nearest.argmax()] = True
+            nearest = np.minimum(nearest, self._apart[nearest.argmax()])
+        return np.asarray(self.numbers[order[chosen[order]]])
+
+    def mixing(self, frames: Array, sources: Array, count: int) -> Array:
+        """A row of weights on the sources for each frame, with at most `count` that are not 0.
+
+        Plain means would pull the fullest frames towards emptier ones and understate the beat.
+        These weights keep each frame's own place.
+        """
+        rows, columns = frames - self.numbers[0], sources - self.numbers[0]
+        apart, count = self._apart[np.ix_(rows, columns)], min(count, len(columns))
+        twins = np.argsort(apart, 1, kind="stable")[:, :count]
+        near = np.take_along_axis(apart, twins, 1) < _NEAR
+        offsets = (self._places[columns[twins]] - self._places[rows, None]) / _TOLERANCE
+        costs = count * offsets @ offsets.swapaxes(1, 2)
+        costs += np.eye(count) * np.where(near, 1, 1e9)[:, None]
+        weights = np.linalg.solve(costs, np.ones((len(rows), count, 1)))[..., 0]
+        mixing = np.zeros(apart.shape, np.float32)
+        np.put_along_axis(mixing, twins, weights / weights.sum(1, keepdims=True), 1)
+        return mixing

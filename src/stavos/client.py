@@ -131,6 +131,11 @@ class Client:
                 raise InputError(f"{unreadable[0].filename}: {unreadable[0].strerror}")
         return from_message(Job, response.job)
 
+    def describe(self) -> dict[str, str]:
+        """The gateway's `version` and its segmenter's `model_sha256`."""
+        answer = self._call("DescribeServer", pb.DescribeServerRequest())
+        return {"version": answer.version, "model_sha256": answer.model_sha256}
+
     def get(self, job: Job | str) -> Job:
         return from_message(Job, self._call("GetJob", pb.GetJobRequest(id=_id(job))).job)
 

@@ -113,8 +113,10 @@ def cut(image: Array, placement: Floats, size_px: int, *, grey: bool = False) ->
 
 
 def paste_rows(crop: Array, placement: Floats, shape: tuple[int, int]) -> tuple[int, Array]:
-    """The rows of `paste` that the crop reaches, and the number of the first."""
-    left, top, right, bottom = _bounds(placement, len(crop), shape)
+    """The rows of `paste` that the mask reaches, and the number of the first."""
+    x, y, wide, tall = cv2.boundingRect((crop > 127).view(np.uint8))
+    filled = compose(placement, np.array([[1, 0, x], [0, 1, y]], float))
+    left, top, right, bottom = _bounds(filled, max(wide, tall), shape)
     local = placement - np.array([[0, 0, left], [0, 0, top]])
     part = cv2.warpAffine(crop, local, (right - left, bottom - top), flags=cv2.INTER_LINEAR)
     rows = np.zeros((bottom - top, shape[1]), np.uint8)

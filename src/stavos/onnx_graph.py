@@ -6,8 +6,6 @@ from pathlib import Path
 from stavos.arrays import Array
 from stavos.errors import InputError
 
-WEIGHTS = Path(__file__).parent / "weights"
-
 
 class Graph:
     """Called with its inputs in order, as the PyTorch module that it was exported from."""

@@ -1,6 +1,11 @@
 """Settings for a process that is ours, as opposed to one that imported us."""
 
+import ctypes
 import os
+import platform
+
+#: glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, and the bytes that each is set to.
+_MALLOC = {-1: 512 << 20, -3: 32 << 20}
 
 
 def use_one_thread() -> None:
@@ -11,3 +16,10 @@ def use_one_thread() -> None:
     """
     for name in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(name, "1")
+
+
+def reuse_memory() -> None:
+    """Keep freed arrays' pages for the next ones: faulting them in costs a tenth of a well."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in _MALLOC.items():
+            ctypes.CDLL(None).mallopt(option, size)

@@ -21,6 +21,7 @@ from stavos.errors import (
     UnauthenticatedError,
     UnavailableError,
 )
+from stavos.model_paths import model_identity
 from stavos.output import (
     RECORDING_FILES,
     SCREEN_FILES,
@@ -59,7 +60,6 @@ def screen(
 ) -> Plate:
     """`progress` is told how many of the recordings that need work are done."""
     from stavos.embedded import pipeline
-    from stavos.hashes import model_identity
     from stavos.services.segmenter.backend import Models
 
     plate_map = read_plate_map(File.read(job.plate_map)) if job.plate_map else PlateMap()
@@ -71,7 +71,7 @@ def screen(
     for one in recordings:
         check_writable(job.out / one.place.name, RECORDING_FILES)
 
-    maker = job.server or f"{__version__} {model_identity(job.model)} {job.device}"
+    maker = _maker(job)
     stamps = {one.place.name: _stamp(one, job.settings, maker) for one in recordings}
     summaries = {
         name: kept for name, stamp in stamps.items() if (kept := _kept(job.out / name, stamp))
@@ -95,6 +95,16 @@ def screen(
     plate = replace(plate, wells=in_plate_order(wells))
     write_files(job.out, [File(one.name, one.content) for one in pipeline(Models()).report(plate)])
     return plate
+
+
+def _maker(job: Screening) -> str:
+    """The release and the model that would analyse a well now."""
+    if not job.server:
+        return f"{__version__} {model_identity(job.model)} {job.device}"
+    from stavos.client import Client
+
+    with Client(job.server) as client:
+        return f"{job.server} {client.describe()}"
 
 
 def _stamp(one: Found, settings: Settings, maker: str) -> str:
@@ -156,7 +166,7 @@ def _pool(job: Screening, width: int) -> Executor:
 def _start_worker() -> None:
     import signal
 
-    from stavos.runtime import use_one_thread
+    from stavos.runtime import reuse_memory, use_one_thread
 
     def follow_parent() -> None:
         parent = multiprocessing.parent_process()
@@ -165,6 +175,7 @@ def _start_worker() -> None:
         os._exit(1)
 
     use_one_thread()
+    reuse_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # A worker that outlived a killed run would write beside the run that resumes it.
     threading.Thread(target=follow_parent, daemon=True).start()

@@ -3,7 +3,7 @@ import csv
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stavos.averaging import Twins
@@ -100,3 +100,21 @@ def test_averaging_twins_removes_noise_and_keeps_a_weak_beat_weak():
     averaged = Twins(noisy).average(noisy)
     assert averaged[:, :10].std() < 0.75 * noisy[:, :10].std()
     assert averaged.mean((1, 2)) == pytest.approx(noisy.mean((1, 2)), abs=0.4)
+
+
+@given(st.integers(0, 10_000), st.integers(1, 600), st.floats(5, 30))
+@settings(max_examples=25)
+def test_delegates_keep_each_frames_size_and_a_lone_odd_frame(seed, count, period):
+    """Strong and weak beats alternate, and one frame shows no heart."""
+    rng, phases = np.random.default_rng(seed), np.arange(count) / period
+    radii = 15 - np.where(phases % 2 < 1, 4, 2) * np.sin(np.pi * phases) ** 2
+    x, y = pixel_grid(48, 48)
+    masks = 255 * np.clip(radii[:, None, None] - np.hypot(x - 24, y - 24), 0, 1)
+    scores = np.ones(count)
+    masks[lost := rng.integers(count)], scores[lost] = 0, 0
+    twins = Twins((200 - 0.4 * masks + rng.normal(0, 3, masks.shape)).astype(np.uint8))
+    delegates = twins.delegates()
+    assert len(set(delegates)) == len(delegates) <= 55 * -(-count // 256)
+    spread, scored = twins.spread(delegates, masks[delegates].astype(np.uint8), scores[delegates])
+    assert spread.mean((1, 2)) == pytest.approx(masks.mean((1, 2)), rel=0.02, abs=0.1)
+    assert scored == pytest.approx(scores, abs=0.01)

@@ -93,8 +93,8 @@ def test_train_export_and_evaluate(run, davis, tmp_path):
 
 def test_a_resumed_run_ends_as_an_unbroken_one(outlined, tmp_path, monkeypatch):
     torch = pytest.importorskip("torch")
+    from stavos.model_paths import WEIGHTS
     from stavos.networks.checkpoints import load_stavos
-    from stavos.onnx_graph import WEIGHTS
     from stavos.training import loop, segmenter
     from stavos.training.clips import Recipe
 

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.harness import footage_of
 from stavos.errors import CancelledError
 from stavos.geometry import iou
-from stavos.onnx_graph import WEIGHTS
+from stavos.model_paths import WEIGHTS
 from stavos.services.segmenter.backend import LocalBackend, Models
 from stavos.services.segmenter.models import load_model
 from stavos.services.segmenter.propagation import propagate

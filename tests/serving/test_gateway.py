@@ -15,6 +15,7 @@ from PIL import Image
 import stavos
 from stavos.client import Client
 from stavos.errors import DeniedError, InputError, NotConfiguredError, NotFoundError
+from stavos.model_paths import WEIGHTS
 from stavos.phantom.plate import write_plate
 from stavos.v1 import gateway_pb2 as pb
 from stavos.v1.gateway_pb2_grpc import GatewayServiceStub
@@ -189,6 +190,25 @@ def test_uris_stay_under_the_allowed_root(client, root, small_video):
 def test_blastocysts_need_weights(client, small_video):
     with pytest.raises(NotConfiguredError):
         client.submit(small_video, blastocyst=True)
+
+
+def test_a_screen_is_redone_when_the_servers_model_changes(servers, root, run, tmp_path):
+    onnx = pytest.importorskip("onnx")
+    (other := tmp_path / "other").mkdir()
+    for path in WEIGHTS.glob("*.onnx"):
+        graph = onnx.load(path)
+        stated = {one.key: one.value for one in graph.metadata_props}
+        onnx.helper.set_model_props(graph, stated | {"weights_sha256": "other"})
+        onnx.save(graph, other / path.name)
+    server = servers.serve().ready()
+    command = ("screen", root / "plate", "--out", tmp_path / "out", "--server", server.address)
+    assert [run(*command)[2].split()[0] for _ in range(2)] == ["4", "0"]
+    server.command += ["--model", str(other)]
+    server.restart()
+    server.ready()
+    assert run(*command)[2].startswith("4 recordings")
+    summary = json.loads((tmp_path / "out" / "B02" / "summary.json").read_text())
+    assert summary["provenance"]["model_sha256"] == "other"
 
 
 def test_a_used_port_is_refused(cluster, servers):

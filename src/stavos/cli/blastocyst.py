@@ -9,6 +9,7 @@ from stavos.cli.options import AddCommand, add_out, command, count, number
 from stavos.cli.training import CHECKPOINT, print_scores
 from stavos.errors import InputError
 from stavos.extras import require_extra
+from stavos.model_paths import weights_in
 
 _DATA = "a folder with Images, GT_ZP, GT_TE and GT_ICM"
 
@@ -58,9 +59,7 @@ def _weights(options: Namespace) -> Path:
             "`stavos blastocyst train DATA --out DIR`, then pass --weights DIR/model.safetensors"
         )
     require_extra("torch", "the blastocyst assay")
-    return Path(
-        options.weights / "model.safetensors" if options.weights.is_dir() else options.weights
-    )
+    return Path(weights_in(options.weights))
 
 
 def train(options: Namespace) -> None:

@@ -9,6 +9,8 @@ from pathlib import Path
 from stavos.cli.options import AddCommand, add_model, add_out, command, count, number
 from stavos.errors import InputError
 from stavos.extras import require_extra
+from stavos.model_paths import weights_in
+from stavos.runtime import reuse_memory
 
 _DATA = "a DAVIS-layout folder, or videos with outlines named NAME_FRAME.json"
 STEPS, LEARNING_RATE = 600, 7e-4
@@ -68,6 +70,7 @@ def train(options: Namespace) -> None:
     from stavos.training.loop import Schedule
 
     check_writable(options.out, recipes.MODEL_FILES)
+    reuse_memory()
     if options.rebuild:
         files = recipes.rebuild(options.data, options.leave_out, options.out / "checkpoints")
     else:
@@ -123,6 +126,5 @@ def export(options: Namespace) -> None:
     from stavos.output import write_files
     from stavos.training.export import model_files
 
-    weights = options.weights / "model.safetensors" if options.weights.is_dir() else options.weights
-    write_files(options.out, model_files(load_stavos(weights)))
+    write_files(options.out, model_files(load_stavos(weights_in(options.weights))))
     print(f"Use it with --model {options.out}")

@@ -196,7 +196,7 @@ def random_scene(
     overlap: float = 0.0,
     faint: float = 0.0,
 ) -> Scene:
-    """`plain` draws flat shapes; at `overlap` 1 the atrium lies half behind the ventricle.
+    """`plain` draws flat shapes; at `overlap` 1 the atrium is half hidden and out of focus.
 
     At `faint` 1 the walls hardly show, as in many real videos; at -1 they are bold.
     """
@@ -221,7 +221,15 @@ def random_scene(
             retreat = towards * given * rng.uniform(0, 1)
             chambers[0] = replace(ventricle, travel=ventricle.travel - retreat)
             push = retreat + towards * given * rng.uniform(0.3, 1)
-            chambers[1] = replace(chambers[1], centre=centre - push, travel=push + 0.2 * towards)
+            atrium, focus = chambers[1], max(0.0, 1 - overlap)
+            chambers[1] = replace(
+                atrium,
+                centre=centre - push,
+                travel=push + 0.2 * towards,
+                rim_density=atrium.rim_density * focus,
+                muscle=atrium.muscle * focus,
+                trabeculae=atrium.trabeculae ** (0.3 + 0.7 * focus),
+            )
     chambers = [
         replace(
             one,

@@ -181,10 +181,13 @@ class ClipMaker:
         places = [transform(view, *self._grid)]
         places += [self._deform(rng, view, centre, anchor, reach, strength) for _ in picks[1:]]
         veil = self._veil(rng, 0.35 if still else 0.8) if rng.random() < 0.55 else np.float32(1)
+        bend = rng.uniform(0, 0.12) * cv2.merge([noise(rng, 12, 64) for _ in range(2)])
         frames, masks = [], []
         for pick, (x, y) in zip(picks, places, strict=True):
-            frame = sample(stored_frames[pick], *transform(TO_STORED, x, y)) / np.float32(255)
-            mask = sample(one.masks[pick], *transform(compose(TO_STORED, redrawn), x, y))
+            dx, dy = cv2.split(sample(bend.astype(np.float32), 8 * x + 32, 8 * y + 32))
+            bent = x + dx, y + dy
+            frame = sample(stored_frames[pick], *transform(TO_STORED, *bent)) / np.float32(255)
+            mask = sample(one.masks[pick], *transform(compose(TO_STORED, redrawn), *bent))
             masks.append(mask / np.float32(255))
             if blood and len(masks) > 1:
                 frame *= blood(x, y, masks[-1], 1 - masks[-1].sum() / masks[0].sum())
@@ -287,7 +290,12 @@ class ClipMaker:
 def training_scene(seed: int) -> Scene:
     """Drawn from a stream of its own, so that no seed of a test or the demo is trained on."""
     rng = np.random.default_rng([0x7EA1, seed])
-    overlap = max(0.0, rng.uniform(-1.2, 1.0))
+    overlap = max(0.0, rng.uniform(-0.9, 1.4))
     plain = rng.random() < 0.15
     faint = float(min(rng.uniform(-1.1, 1.3), 1)) * (not plain)
-    return random_scene(rng, rng.uniform(3, 75), plain=plain, overlap=overlap, faint=faint)
+    if not (plain and rng.random() < 0.5):
+        return random_scene(rng, rng.uniform(3, 75), plain=plain, overlap=overlap, faint=faint)
+    # Flat shapes of one shade, in which the wall's motion is the only clue.
+    scene, shade = random_scene(rng, rng.uniform(3, 75), plain=True), rng.uniform(0.2, 1)
+    flat = (replace(one, wall_density=shade, blood_density=0) for one in scene.chambers)
+    return replace(scene, chambers=tuple(flat))

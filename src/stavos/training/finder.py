@@ -21,7 +21,7 @@ from stavos.cycle import (
     phase_weights,
     usual_cycles,
 )
-from stavos.geometry import pixel_grid, sample, shrink, transform, turn
+from stavos.geometry import Window, pixel_grid, sample, shrink, transform, turn
 from stavos.networks.unet import UNet
 from stavos.phantom.scene import noise
 from stavos.phantom.timing import Cycle
@@ -30,8 +30,12 @@ from stavos.training.clips import training_scene
 from stavos.training.labelled import WINDOW_DIAMETERS, WINDOW_PX, Sequence
 from stavos.training.loop import Schedule, fit
 
-_BATCH = 24
-_PHANTOMS = 1200
+_BATCH, _NEGATIVES = 24, 2
+_PHANTOMS = 2400
+#: Of the examples: a ventricle that hardly moves, mostly beside an atrium that does.
+_WEAK_SHARE = 0.22
+#: Both chambers empty as fast as they fill, which leaves size and place to tell them apart.
+_EVEN = Cycle(0.5, 0, 0.5, 0.48, 0.47)
 _STORED_PX = WINDOW_PX // 2
 _PX_PER_RADIUS = _STORED_PX / (2 * WINDOW_DIAMETERS)
 
@@ -46,8 +50,11 @@ class MeanBeat:
 
 
 def new_finder() -> UNet:
-    """Its classes: the full ventricle, the ventricle at the first phase, and the full atrium."""
-    return UNet(FINDER_CHANNELS, 3)
+    """Its outputs are the full ventricle, the ventricle at the first phase, and the full atrium.
+
+    The mean of a fourth is the log odds that the picture is a negative, with bright blood.
+    """
+    return UNet(FINDER_CHANNELS, 4)
 
 
 def train_finder(
@@ -55,39 +62,35 @@ def train_finder(
     hearts: list[tuple[Sequence, Array]],
     schedule: Schedule,
     checkpoint: Path,
-    weak_share: float = 0.0,
+    real_share: float,
 ) -> None:
-    """`hearts` pairs each sequence with its atrium's mask (uint8, in the sequence's window).
-
-    `weak_share` of the examples have a ventricle that hardly moves beside an atrium that does.
-    """
+    """`hearts` pairs each sequence with its atrium's mask (uint8, in the sequence's window)."""
     real = [beat for one, atrium in hearts for beat in _real_beats(one, atrium)]
 
-    def example(rng: np.random.Generator) -> tuple[Array, Array]:
-        kind = rng.random()
-        other = real[rng.integers(len(real))]
-        if weak_share and rng.random() < weak_share:
-            weak = (
-                _weakened(rng, real[rng.integers(len(real))])
-                if kind < 0.35
-                else _phantom_beat(int(rng.integers(_PHANTOMS)), weak=True)
-            )
-            return _augment(rng, weak, other)
-        if kind < 0.45:
-            return _augment(rng, real[rng.integers(len(real))], other)
-        if kind < 0.52:
-            return _augment(rng, _warped_still(rng, other), None)
-        return _augment(rng, _phantom_beat(int(rng.integers(_PHANTOMS))), other)
+    def example(rng: np.random.Generator, negative: bool) -> tuple[Array, Array]:
+        beat, other = (real[index] for index in rng.integers(len(real), size=2))
+        weak = not negative and rng.random() < _WEAK_SHARE
+        if rng.random() > real_share:
+            beat = _phantom_beat(int(rng.integers(_PHANTOMS // (1 + 2 * weak))), weak)
+        elif weak:
+            beat = _weakened(rng, beat) if rng.random() < 0.5 else _warped_still(rng, beat)
+        return _augment(rng, beat, other, weak, negative)
 
     def batch_loss(rng: np.random.Generator, device: torch.device) -> Tensor:
-        pairs = [example(rng) for _ in range(_BATCH)]
+        pairs = [example(rng, index < _NEGATIVES) for index in range(_BATCH)]
         inputs, masks = (
             torch.from_numpy(np.stack(part)).to(device) for part in zip(*pairs, strict=True)
         )
-        logits: Tensor = network(inputs.contiguous(memory_format=torch.channels_last))
+        outputs: Tensor = network(inputs.contiguous(memory_format=torch.channels_last))
+        negatives = (torch.arange(_BATCH, device=device) < _NEGATIVES).float()
+        polarity = functional.binary_cross_entropy_with_logits(
+            outputs[:, 3].mean((1, 2)), negatives
+        )
+        logits, masks = outputs[_NEGATIVES:, :3], masks[_NEGATIVES:]
         drawn = logits.sigmoid()
         dice = (2 * (drawn * masks).sum((2, 3)) + 4) / ((drawn + masks).sum((2, 3)) + 4)
-        return 4 * functional.binary_cross_entropy_with_logits(logits, masks) + (1 - dice).mean()
+        entropy = functional.binary_cross_entropy_with_logits(logits, masks)
+        return 4 * entropy + (1 - dice).mean() + 0.2 * polarity
 
     fit(network, batch_loss, schedule, checkpoint, str([one.name for one, _ in hearts]))
 
@@ -122,11 +125,12 @@ def _radii() -> tuple[Array, Array]:
 def _states(rng: np.random.Generator, blocked: bool = False) -> Array:
     beats, span = np.arange(-2.0, 4), 1 + blocked
     phases = span * (np.arange(PHASES) + rng.random()) / PHASES
-    return Cycle.random(rng).contractions(phases, 1.0, beats, beats[::span])
+    cycle = _EVEN if rng.random() < 0.15 else Cycle.random(rng)
+    return cycle.contractions(phases, 1.0, beats, beats[::span])
 
 
 @cache
-def _phantom_beat(seed: int, weak: bool = False) -> MeanBeat:
+def _phantom_beat(seed: int, weak: bool) -> MeanBeat:
     scene, rng, (x, y) = training_scene(seed), np.random.default_rng(seed), _radii()
     states, step = _states(rng, blocked=rng.random() < 0.12), 1 / _PX_PER_RADIUS
     if weak:
@@ -162,24 +166,53 @@ def _warped_still(rng: np.random.Generator, beat: MeanBeat) -> MeanBeat:
     return MeanBeat(np.stack(frames), np.stack(ventricles), 0 * beat.atrium)
 
 
-def _places(rng: np.random.Generator, offset: float) -> tuple[Array, Array]:
-    """A random view: mostly a well centred one, as in the finder's last pass."""
-    rough = rng.random() < 0.4
+def _places(
+    rng: np.random.Generator, offset: float, lure: Array | None = None
+) -> tuple[Array, Array]:
+    """A random view: mostly a well centred one, as in the finder's last pass.
+
+    `lure` is a mask on which a search for motion would centre instead.
+    """
+    rough = rng.random() < (0.4 if lure is None else 0.6)
     side = 2 * FINDER_DIAMETERS * np.exp(rng.uniform(-0.45, 0.65) if rough else rng.normal(0, 0.12))
     stretch = np.exp(rng.normal(0, 0.1))
     linear = turn(rng.uniform(0, 7)) * [stretch * rng.choice([-1, 1]), 1 / stretch]
     linear = linear @ turn(rng.uniform(0, 7)) * side / FINDER_PX * _PX_PER_RADIUS
     centre = rng.normal(0, (0.13 * side if rough else 0.2) + offset, 2) * _PX_PER_RADIUS
+    if rough and lure is not None and lure.any():
+        window = Window.around(lure, 1)
+        centre = centre / 3 + np.array([window.x_px, window.y_px]) - (_STORED_PX - 1) / 2
     origin = centre + (_STORED_PX - 1) / 2 - linear @ np.full(2, (FINDER_PX - 1) / 2)
     x, y = transform(np.column_stack([linear, origin]), *pixel_grid(FINDER_PX, FINDER_PX))
     bend = rng.uniform(0, 0.2) * _PX_PER_RADIUS
     return x + bend * noise(rng, 16, FINDER_PX), y + bend * noise(rng, 16, FINDER_PX)
 
 
+def _atrium_behind(rng: np.random.Generator, frames: Array, masks: Array) -> tuple[Array, Array]:
+    """The frames with the atrium's blood moved towards the ventricle, and the atrium's mask."""
+    ventricle, _, atrium = masks
+    apart = cv2.GaussianBlur(atrium, (0, 0), 1) * (1 - ventricle)
+    if min(apart.sum(), ventricle.sum()) < 10 or apart.sum() < 0.7 * atrium.sum():
+        return frames, atrium
+    here, there = (Window.around(mask, 1) for mask in (apart, ventricle))
+    start, end = np.array([[here.x_px, here.y_px], [there.x_px, there.y_px]])
+    linear = turn(rng.normal(0, 0.5)) * np.exp(rng.normal(0.08, 0.12))
+    target = start + rng.uniform(0.3, 1.1) * (end - start) + rng.normal(0, 2, 2)
+    places = transform(
+        np.column_stack([linear, start - linear @ target]), *pixel_grid(*atrium.shape)
+    )
+    density = -np.log(np.maximum(frames, 0.02))
+    blood = (density - density[np.tensordot(density[..., 1], apart).argmin()]) * apart[..., None]
+    blur, share = rng.uniform(0.5, 1.5), np.float32(rng.uniform(0.5, 1.1))
+    moved = np.stack([cv2.GaussianBlur(sample(one, *places), (0, 0), blur) for one in blood])
+    return np.exp(blood - density - share * moved), sample(atrium, *places)
+
+
 def _augment(
-    rng: np.random.Generator, beat: MeanBeat, other: MeanBeat | None
+    rng: np.random.Generator, beat: MeanBeat, other: MeanBeat, weak: bool, negative: bool
 ) -> tuple[Array, Array]:
-    places, order = _places(rng, 0), np.roll(np.arange(PHASES), rng.integers(PHASES))
+    places = _places(rng, 0, beat.atrium if weak else None)
+    order = np.roll(np.arange(PHASES), rng.integers(PHASES))
     frames = np.stack([sample(beat.frames[phase], *places) for phase in order]) / np.float32(255)
     still = frames.mean(0)
     pulse = frames - still
@@ -188,7 +221,11 @@ def _augment(
         pulse += lag * 0.5 * (np.roll(pulse, 1, 0) - np.roll(pulse, -1, 0))
         pulse *= np.exp(0.4 * noise(rng, 16, FINDER_PX))[..., None]
     frames = still + pulse
-    if other is not None and rng.random() < 0.55:  # another embryo's tissue above this heart
+    wanted = (beat.ventricles[beat.ventricles.sum((1, 2)).argmax()], beat.ventricles[order[0]])
+    masks = np.stack([sample(mask, *places) for mask in (*wanted, beat.atrium)]) / np.float32(255)
+    if not weak and rng.random() < 0.3:
+        frames, masks[2] = _atrium_behind(rng, frames, masks)
+    if rng.random() < 0.55:  # another embryo's tissue above this heart
         elsewhere = _places(rng, 1.2)
         veil = (sample(other.frames[order[0]], *elsewhere) + np.float32(20)) / 128
         frames *= veil ** np.float32(rng.uniform(0.2, 0.9))
@@ -199,6 +236,4 @@ def _augment(
     grey = other_grey(rng, frames)
     frames = grey + (frames - grey) * np.float32(rng.uniform(0.4, 1.5))
     seen = other_camera(rng, grey if rng.random() < 0.4 else frames, grain=0.35)
-    wanted = (beat.ventricles[beat.ventricles.sum((1, 2)).argmax()], beat.ventricles[order[0]])
-    masks = np.stack([sample(mask, *places) for mask in (*wanted, beat.atrium)]) / np.float32(255)
-    return finder_input(np.broadcast_to(seen, frames.shape)), masks
+    return finder_input(np.broadcast_to(255 - seen if negative else seen, frames.shape)), masks

@@ -4,7 +4,8 @@ import math
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,8 @@ class Schedule:
     weight_decay: float = 1e-2
     #: Adam with a polynomial decay, in place of AdamW with a warm-up and a cosine.
     poly: bool = False
+    #: Muon for the hidden layers: from scratch, it learns more in each step than AdamW.
+    muon: bool = field(default=False, repr=False)
 
     def rate(self, step: int) -> float:
         if self.poly:
@@ -44,6 +47,36 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
+class _Optimiser:
+    def __init__(self, trained: list[nn.Parameter], schedule: Schedule) -> None:
+        hidden = [schedule.muon and one.ndim > 1 and min(one.shape[:2]) >= 8 for one in trained]
+        #: Muon takes matrices, so it is given views of the kernels.
+        self._views = {one: _as_matrix(one.detach()) for one in compress(trained, hidden)}
+        rest = [one for one in trained if one not in self._views]
+        adam = torch.optim.Adam if schedule.poly else torch.optim.AdamW
+        decay = schedule.weight_decay
+        #: By their names in a checkpoint.
+        self.parts: dict[str, torch.optim.Optimizer] = {
+            "optimiser": adam(rest, betas=(0.9, 0.98), weight_decay=decay, fused=True)
+        }
+        if self._views:
+            self.parts["muon"] = torch.optim.Muon(
+                self._views.values(), weight_decay=decay, adjust_lr_fn="match_rms_adamw"
+            )
+
+    def step(self, rate: float) -> None:
+        for kernel, view in self._views.items():
+            view.grad = None if kernel.grad is None else _as_matrix(kernel.grad)
+        for part in self.parts.values():
+            part.param_groups[0]["lr"] = rate
+            part.step()
+
+
+def _as_matrix(kernel: Tensor) -> Tensor:
+    """A view of a channels-last kernel, with a row for each of its first channels."""
+    return kernel.movedim(1, -1).view(len(kernel), -1)
+
+
 def fit(
     network: nn.Module,
     batch_loss: Callable[[np.random.Generator, torch.device], Tensor],
@@ -59,9 +92,7 @@ def fit(
     device = best_device()
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    optimiser = (torch.optim.Adam if schedule.poly else torch.optim.AdamW)(
-        trained, betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True
-    )
+    optimiser = _Optimiser(trained, schedule)
     done, run = 0, f"{schedule} {purpose}"
     if checkpoint.exists():
         try:
@@ -71,21 +102,21 @@ def fit(
         if saved.get("run") != run:
             raise InputError(f"{checkpoint}: is of a run with other settings; choose another --out")
         network.load_state_dict(saved["network"])
-        optimiser.load_state_dict(saved["optimiser"])
+        for name, part in optimiser.parts.items():
+            part.load_state_dict(saved[name])
         done = saved["done"]
     checkpoint.parent.mkdir(parents=True, exist_ok=True)
 
     losses: list[float] = []
     reported = time.monotonic()
     for step in range(done, schedule.steps):
-        optimiser.param_groups[0]["lr"] = schedule.rate(step)
         torch.manual_seed(schedule.seed * 1_000_003 + step)
         with mixed_precision(device):
             loss = batch_loss(np.random.default_rng([abs(schedule.seed), step]), device)
-        optimiser.zero_grad()
+        network.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         if nn.utils.clip_grad_norm_(trained, 1.0).isfinite():
-            optimiser.step()
+            optimiser.step(schedule.rate(step))
         losses.append(loss.item())
 
         elapsed = time.monotonic() - reported
@@ -96,7 +127,8 @@ def fit(
                 f"{left_min:.1f} min left",
                 file=sys.stderr,
             )
-            state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
+            parts = {"network": network, **optimiser.parts}
+            state = {name: part.state_dict() for name, part in parts.items()}
             torch.save({**state, "done": step + 1, "run": run}, checkpoint.with_suffix(".part"))
             checkpoint.with_suffix(".part").replace(checkpoint)
             losses, reported = [], time.monotonic()

@@ -11,9 +11,9 @@ from stavos.arrays import Array
 from stavos.cycle import FINDER_CHANNELS, FINDER_PX
 from stavos.errors import InputError
 from stavos.geometry import cut
+from stavos.model_paths import model_path, weights_in
 from stavos.networks.checkpoints import NETWORKS, load_stavos
 from stavos.networks.stavos import Stavos
-from stavos.onnx_graph import WEIGHTS
 from stavos.outlines import read_outline
 from stavos.settings import File
 from stavos.training.clips import SHIPPED, Recipe
@@ -54,8 +54,7 @@ def _starting_network(model: str, seed: int) -> Stavos:
         network = NETWORKS[model[4:]]()
         network.encoder.load_pretrained()
         return network
-    path = WEIGHTS if model == "compact" else Path(model)
-    return load_stavos(path / "model.safetensors" if path.is_dir() else path)
+    return load_stavos(weights_in(model_path(model)))
 
 
 def fine_tune(

@@ -606,3 +606,32 @@ class DeleteScreenResponse(google.protobuf.message.Message):
     ) -> None: ...
 
 global___DeleteScreenResponse = DeleteScreenResponse
+
+@typing.final
+class DescribeServerRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___DescribeServerRequest = DescribeServerRequest
+
+@typing.final
+class DescribeServerResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: builtins.int
+    MODEL_SHA256_FIELD_NUMBER: builtins.int
+    version: builtins.str
+    model_sha256: builtins.str
+    """Of the segmenter's weights."""
+    def __init__(
+        self,
+        *,
+        version: builtins.str = ...,
+        model_sha256: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["model_sha256", b"model_sha256", "version", b"version"]) -> None: ...
+
+global___DescribeServerResponse = DescribeServerResponse

@@ -96,6 +96,11 @@ class GatewayServiceStub(object):
                 request_serializer=stavos_dot_v1_dot_gateway__pb2.DeleteScreenRequest.SerializeToString,
                 response_deserializer=stavos_dot_v1_dot_gateway__pb2.DeleteScreenResponse.FromString,
                 _registered_method=True)
+        self.DescribeServer = channel.unary_unary(
+                '/stavos.v1.GatewayService/DescribeServer',
+                request_serializer=stavos_dot_v1_dot_gateway__pb2.DescribeServerRequest.SerializeToString,
+                response_deserializer=stavos_dot_v1_dot_gateway__pb2.DescribeServerResponse.FromString,
+                _registered_method=True)
 
 
 class GatewayServiceServicer(object):
@@ -183,6 +188,13 @@ class GatewayServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DescribeServer(self, request, context):
+        """What would analyse a recording now, so that a client can tell which of its results are stale.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_GatewayServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -245,6 +257,11 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.DeleteScreen,
                     request_deserializer=stavos_dot_v1_dot_gateway__pb2.DeleteScreenRequest.FromString,
                     response_serializer=stavos_dot_v1_dot_gateway__pb2.DeleteScreenResponse.SerializeToString,
+            ),
+            'DescribeServer': grpc.unary_unary_rpc_method_handler(
+                    servicer.DescribeServer,
+                    request_deserializer=stavos_dot_v1_dot_gateway__pb2.DescribeServerRequest.FromString,
+                    response_serializer=stavos_dot_v1_dot_gateway__pb2.DescribeServerResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -573,6 +590,33 @@ class GatewayService(object):
             '/stavos.v1.GatewayService/DeleteScreen',
             stavos_dot_v1_dot_gateway__pb2.DeleteScreenRequest.SerializeToString,
             stavos_dot_v1_dot_gateway__pb2.DeleteScreenResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DescribeServer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stavos.v1.GatewayService/DescribeServer',
+            stavos_dot_v1_dot_gateway__pb2.DescribeServerRequest.SerializeToString,
+            stavos_dot_v1_dot_gateway__pb2.DescribeServerResponse.FromString,
             options,
             channel_credentials,
             insecure,

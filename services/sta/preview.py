@@ -1,0 +1,28 @@
+"""The pictures behind the overlay."""
+
+import numpy as np
+from imagecodecs import jpeg8_encode
+
+from stavos.clip import Clip, Preview
+from stavos.recordings.footage import Footage
+
+PREVIEW_ZOOM = 1.4
+#: A GIF shows this much of a recording, at no more frames a second than browsers play.
+_MEDIA_S, _MEDIA_FPS = 30.0, 25.0
+#: Without GIFs, the report still shows this much.
+_GLIMPSE_S, _GLIMPSE_FPS = 1.5, 16.0
+
+
+def preview_of(footage: Footage, clip: Clip, media: bool) -> Preview:
+    times_s = clip.times_s
+    length_s, fps, size_px = (
+        (_MEDIA_S, _MEDIA_FPS, 360) if media else (_GLIMPSE_S, _GLIMPSE_FPS, 192)
+    )
+    start_s = 0 if media else max(0, min(times_s[clip.guide_frame or 0], times_s[-1] - length_s))
+    within = np.flatnonzero((times_s >= start_s) & (times_s < start_s + length_s))
+    _, firsts = np.unique(np.floor((times_s[within] - start_s) * fps + 1e-6), return_index=True)
+    indexes = within[firsts]
+    placements = clip.placements(size_px, PREVIEW_ZOOM)
+    pictures = footage.crops(placements, size_px, indexes.tolist())
+    jpegs = tuple(bytes(jpeg8_encode(picture, 92)) for picture in pictures)
+    return Preview(jpegs, indexes, PREVIEW_ZOOM)
