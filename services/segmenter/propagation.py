@@ -1,6 +1,6 @@
 """Carry guide masks backwards and forwards through many clips at once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain, repeat
@@ -8,14 +8,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from stavos.arrays import Array
+from stavos.arrays import Array, Floats
 from stavos.averaging import Twins
 from stavos.clip import Crop, Tracking
 from stavos.errors import InputError
-from stavos.geometry import VIEWS, from_view, signed_distance, to_view
+from stavos.geometry import VIEWS, invert, resample, scale_of, signed_distance, turn
 from stavos.serving.limits import core_count
 
-_SQUARE = (1, 2)
+#: The views' sides, as shares of the crop's.
+_ZOOMS = (0.86, 1.0, 0.92, 1.04, 0.98, 0.88, 1.02, 0.94)
 #: A runtime's own tensors, batch first.
 Tensors = Sequence[Any]
 
@@ -53,7 +54,8 @@ def check_crop(crop: Crop, size_px: int, in_colour: bool) -> None:
 class _Lane:
     """Frames of one clip that are visited in turn, all turned and mirrored the same way."""
 
-    view: int
+    #: From the view's pixels to the crop's.
+    view: Floats | None
     frames: Array
     #: Of those frames, of the guide, and its outline's signed distance: all in this view.
     pictures: Array
@@ -67,7 +69,7 @@ class _Lane:
 class _Plan:
     """The frames of one clip that go through the network.
 
-    A network errs differently in each of the eight views of a square. Where frames are averaged
+    A network errs differently in each turned, mirrored and zoomed view. Where frames are averaged
     with their twins, only delegates are visited, each in one view, and every mask is a mean of
     delegates' masks: an ensemble for less than the price of one pass. The views also share out the
     guide's alternates.
@@ -79,7 +81,7 @@ class _Plan:
         if self._twins is None:
             numbers, ways = np.arange(len(crop.frames)), (np.s_[start::-1], np.s_[start:])
             lanes = [
-                _Lane(0, numbers[way][1:], crop.frames[way][1:], crop.frames[start], distance)
+                _Lane(None, numbers[way][1:], crop.frames[way][1:], crop.frames[start], distance)
                 for way in ways
             ]
         else:
@@ -91,16 +93,19 @@ class _Plan:
         guides, visited = (self._crop.guide_frame, *self._crop.alternates), twins.delegates()
         needed, visited = np.union1d(visited, guides), visited[visited != guides[0]]
         means = twins.average(self._crop.frames, needed)
-        for view in range(VIEWS):
-            frames = np.sort(visited[view::VIEWS])
-            places = np.searchsorted(needed, [guides[view % len(guides)], *frames])
-            seen = np.ascontiguousarray(to_view(means[places], view, _SQUARE))
-            yield _Lane(view, frames, seen[1:], seen[0], to_view(distance, view, _SQUARE))
+        for number in range(VIEWS):
+            frames, view = np.sort(visited[number::VIEWS]), _view(number, means.shape[1])
+            places = np.searchsorted(needed, [guides[number % len(guides)], *frames])
+            seen = _warp(means[places], view)
+            yield _Lane(view, frames, seen[1:], seen[0], _warp(distance, view) / scale_of(view))
 
     def tracking(self) -> Tracking:
         start, guide = self._crop.guide_frame, self._crop.guide_mask
         known = np.concatenate([[start], *(lane.frames for lane in self.lanes)])
-        upright = (from_view(np.stack(lane.masks), lane.view, _SQUARE) for lane in self.lanes)
+        upright = (
+            lane.masks if lane.view is None else _warp(lane.masks, invert(lane.view))
+            for lane in self.lanes
+        )
         masks = np.concatenate([guide[None], *upright])
         confidence = np.concatenate([[1.0], *(lane.confidence for lane in self.lanes)])
         if self._twins is None:
@@ -108,6 +113,17 @@ class _Plan:
         masks, confidence = self._twins.spread(known, masks, confidence)
         masks[start], confidence[start] = guide, 1
         return Tracking(masks, confidence)
+
+
+def _view(number: int, size_px: int) -> Floats:
+    """Not by quarter turns: those all meet the network's grid alike, and so share its errors."""
+    linear = turn(number * np.pi * (3 - 5**0.5)) * [_ZOOMS[number] * (-1) ** number, _ZOOMS[number]]
+    middle = np.full(2, (size_px - 1) / 2)
+    return np.column_stack([linear, middle - linear @ middle])
+
+
+def _warp(images: Iterable[Array], placement: Floats) -> Array:
+    return np.stack([resample(one, placement, len(one)).reshape(one.shape) for one in images])
 
 
 def propagate(

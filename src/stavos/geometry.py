@@ -106,9 +106,14 @@ def cut(image: Array, placement: Floats, size_px: int, *, grey: bool = False) ->
         part, local = shrink(part, 2), local / 2 - _HALF_PIXEL
     if scale_of(local) > 1.2:
         part = cv2.GaussianBlur(part, (3, 3), 0.4 * scale_of(local))
+    return resample(part, local, size_px)
+
+
+def resample(image: Array, placement: Floats, size_px: int) -> Array:
+    """As `cut`, for a crop of about the image's own scale."""
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(
-        part, local, (size_px, size_px), flags=flags, borderMode=cv2.BORDER_REPLICATE
+        image, placement, (size_px, size_px), flags=flags, borderMode=cv2.BORDER_REPLICATE
     )
 
 

@@ -109,7 +109,7 @@ class ClipMaker:
         """A random affine crop around the guide's ventricle: the matrix from its pixels."""
         stretch = np.exp(rng.normal(0, 0.07))
         flips = np.where(rng.random(2) < self.recipe.flip, -1, 1)
-        step = 2 * CROP_DIAMETERS * radius * rng.uniform(0.88, 1.18) / self.size_px
+        step = 2 * CROP_DIAMETERS * radius * rng.uniform(0.8, 1.15) / self.size_px
         angle = rng.uniform(-1, 1) * self.recipe.turn_rad
         linear = turn(angle) * (step * flips * [stretch, 1 / stretch])
         middle = linear @ np.full(2, (self.size_px - 1) / 2)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -127,7 +128,7 @@ def fit(
                 f"{left_min:.1f} min left",
                 file=sys.stderr,
             )
-            parts = {"network": network, **optimiser.parts}
+            parts: dict[str, Any] = {"network": network, **optimiser.parts}
             state = {name: part.state_dict() for name, part in parts.items()}
             torch.save({**state, "done": step + 1, "run": run}, checkpoint.with_suffix(".part"))
             checkpoint.with_suffix(".part").replace(checkpoint)

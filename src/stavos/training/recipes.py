@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,8 +30,11 @@ OUR_OUTLINES = Path(__file__).parent / "outlines"
 #: The first stage of a rebuild sees these alone. They have no reference outline and are never
 #: scored, so all folds of a cross-validation can share that stage.
 _UNSCORED = ("N0084", "N0094")
-_SEGMENTER_STAGES = Schedule(4000, 2e-3), Schedule(1500, 1e-3, seed=1)
-_FINDER_STAGES = Schedule(3500, 3e-3), Schedule(1600, 2e-3, seed=1)
+_MUON = partial(Schedule, weight_decay=0.05, muon=True)
+_SEGMENTER_STAGES = _MUON(6000, 3e-3), _MUON(1200, 1.2e-3, seed=1)
+_FINDER_STAGES = _MUON(3000, 5e-3), _MUON(800, 1e-3, seed=1)
+#: Of the finder's examples. With more, it learns these few hearts by heart.
+_REAL_SHARE = 0.2
 
 
 def _sequences(data: Path, leave_out: Collection[str], extra: list[Path]) -> list[Sequence]:
@@ -97,8 +101,6 @@ def _rebuild_finder(sequences: list[Sequence], checkpoints: Path) -> File:
         zip(_staged(sequences), _FINDER_STAGES, strict=True), 1
     ):
         hearts = [(one, atrium(one)) for one in some]
-        train_finder(
-            network, hearts, schedule, checkpoints / f"finder-{stage}.pt", 0.3 * (stage - 1)
-        )
+        train_finder(network, hearts, schedule, checkpoints / f"finder-{stage}.pt", _REAL_SHARE)
     example = torch.zeros(2, FINDER_CHANNELS, FINDER_PX, FINDER_PX)
     return File("finder.onnx", to_onnx(network, (example,)))
