@@ -58,3 +58,19 @@ def test_an_atrium_is_not_taken_for_a_ventricle_that_stands_still(seed):
     summary = analyse(drawn.frames, drawn.times_s).summary
     assert (summary.ef_percent or 0) < 5
     assert summary.flags
+
+
+@pytest.mark.parametrize(("ef_percent", "shade"), [(15, -60), (40, -90), (15, 70)])
+def test_a_weak_ventricle_is_measured_and_not_the_livelier_atrium(ef_percent, shade):
+    """Flat ellipses that empty as fast as they fill."""
+    y, x = np.mgrid[:180, :240]
+    frames = []
+    for emptied in np.sin(np.pi * np.arange(60) / 9) ** 2:
+        size, atrium = 1 - (1 - (1 - ef_percent / 100) ** (1 / 3)) * emptied, 0.65 + 0.35 * emptied
+        radii = (
+            np.hypot((x - 110) / 45, (y - 90) / 30) / size,
+            np.hypot((x - 183) / 24, (y - 100) / 26) / atrium,
+        )
+        frames.append(150 + shade * np.clip(25.5 - 25 * np.minimum(*radii), 0, 1))
+    summary = analyse(with_noise(np.float32(frames), 2)).summary
+    assert summary.ef_percent == pytest.approx(ef_percent, abs=5)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.harness import OUTLINED, VIDEOS, analyse, outline, reference, video, warped_beats
-from stavos.geometry import iou
+from stavos.geometry import iou, shrink, to_grey
 from stavos.outlines import read_outline
 from stavos.recordings import open_recording
 from stavos.recordings.folder import read_image
@@ -29,6 +29,21 @@ def test_rate_flags_and_outline(data, name):
     if name in OUTLINED:
         frame, mask = outline(name, "ed")
         assert iou(result.mask(frame), mask) >= 0.7
+
+
+@pytest.mark.parametrize(("name", "colour"), [("N0080", np.asarray), ("R0016", to_grey)])
+def test_bright_blood_gives_the_same_ventricle(data, name, colour):
+    frames = np.stack([colour(shrink(frame, 2)) for frame in video(name)[:80]])
+    dark, bright = analyse(frames), analyse(255 - frames)
+    assert iou(bright.mask(30), dark.mask(30)) > 0.85
+    assert bright.summary.ef_percent == pytest.approx(dark.summary.ef_percent, abs=5)
+
+
+@pytest.mark.parametrize("name", ["N0084", "N0094"])
+def test_the_guide_is_a_full_frame(data, name):
+    result = analyse(video(name))
+    areas = result.found.shapes.area_px2
+    assert areas[result.clip.guide_frame] > 0.96 * np.percentile(areas, 95)
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,8 @@ def test_train_export_and_evaluate(run, davis, tmp_path):
     assert b"networks/" not in (tmp_path / "again" / "step.onnx").read_bytes()
 
 
-def test_a_resumed_run_ends_as_an_unbroken_one(outlined, tmp_path, monkeypatch):
+@pytest.mark.parametrize("muon", [False, True])
+def test_a_resumed_run_ends_as_an_unbroken_one(outlined, tmp_path, monkeypatch, muon):
     torch = pytest.importorskip("torch")
     from stavos.model_paths import WEIGHTS
     from stavos.networks.checkpoints import load_stavos
@@ -103,7 +104,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(outlined, tmp_path, monkeypatch):
     def trained(name):
         network = load_stavos(WEIGHTS / "model.safetensors")
         segmenter.train_segmenter(
-            network, sequences, Recipe(batch=1), loop.Schedule(4, 1e-3), tmp_path / name
+            network, sequences, Recipe(batch=1), loop.Schedule(4, 1e-3, muon=muon), tmp_path / name
         )
         return network.state_dict()
 

@@ -174,7 +174,7 @@ def _places(
     `lure` is a mask on which a search for motion would centre instead.
     """
     rough = rng.random() < (0.4 if lure is None else 0.6)
-    side = 2 * FINDER_DIAMETERS * np.exp(rng.uniform(-0.45, 0.65) if rough else rng.normal(0, 0.12))
+    side = 2 * FINDER_DIAMETERS * np.exp(rng.uniform(-0.45, 0.65) if rough else rng.normal(0, 0.2))
     stretch = np.exp(rng.normal(0, 0.1))
     linear = turn(rng.uniform(0, 7)) * [stretch * rng.choice([-1, 1]), 1 / stretch]
     linear = linear @ turn(rng.uniform(0, 7)) * side / FINDER_PX * _PX_PER_RADIUS

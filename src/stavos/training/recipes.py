@@ -32,9 +32,9 @@ OUR_OUTLINES = Path(__file__).parent / "outlines"
 _UNSCORED = ("N0084", "N0094")
 _MUON = partial(Schedule, weight_decay=0.05, muon=True)
 _SEGMENTER_STAGES = _MUON(6000, 3e-3), _MUON(1200, 1.2e-3, seed=1)
-_FINDER_STAGES = _MUON(3000, 5e-3), _MUON(800, 1e-3, seed=1)
-#: Of the finder's examples. With more, it learns these few hearts by heart.
-_REAL_SHARE = 0.2
+_FINDER_STAGES = _MUON(3500, 5e-3), _MUON(700, 2e-3, seed=1)
+#: Of the finder's examples in each stage. With more, the first learns its two hearts by heart.
+_REAL_SHARES = 0.2, 0.6
 
 
 def _sequences(data: Path, leave_out: Collection[str], extra: list[Path]) -> list[Sequence]:
@@ -101,6 +101,8 @@ def _rebuild_finder(sequences: list[Sequence], checkpoints: Path) -> File:
         zip(_staged(sequences), _FINDER_STAGES, strict=True), 1
     ):
         hearts = [(one, atrium(one)) for one in some]
-        train_finder(network, hearts, schedule, checkpoints / f"finder-{stage}.pt", _REAL_SHARE)
+        train_finder(
+            network, hearts, schedule, checkpoints / f"finder-{stage}.pt", _REAL_SHARES[stage - 1]
+        )
     example = torch.zeros(2, FINDER_CHANNELS, FINDER_PX, FINDER_PX)
     return File("finder.onnx", to_onnx(network, (example,)))
