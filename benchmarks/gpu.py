@@ -4,12 +4,15 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
+import numpy as np
 import torch
 
 from benchmarks.harness import footage_of, video
 from benchmarks.measuring import call_cost
 from benchmarks.speed import papers_way_s, show
+from stavos.arrays import Array
 from stavos.clip import Crop
 from stavos.geometry import iou
 from stavos.model_paths import WEIGHTS
@@ -19,6 +22,7 @@ from stavos.services.segmenter.propagation import Model, propagate
 from stavos.services.segmenter.torch_model import TorchModel
 from stavos.services.sta.chambers import finder_for
 from stavos.services.sta.prepare import prepare
+from stavos.serving.limits import core_count
 from stavos.settings import Settings
 
 
@@ -44,6 +48,29 @@ def run(weights: Path, device: str, clips: int, frames: int) -> tuple[float, flo
     return call_cost(lambda: propagate(model, crops), 3).wall_s * 208 / clips / frames, iou(*masks)
 
 
+class _NoNetwork:
+    """Costs nothing, which leaves the host's own work to be timed."""
+
+    crop_px, in_colour, averages_twins, batch_frames = 96, False, True, 2048
+    upload, download = staticmethod(np.asarray), staticmethod(np.concatenate)
+
+    def encode(self, frames: Array) -> list[Array]:
+        return [frames]
+
+    def start(self, *inputs: Array) -> list[Array]:
+        return []
+
+    def step(self, frames: Array, *rest: Array) -> list[Array]:
+        return [frames[..., 0], np.ones(len(frames))]
+
+
+def host_ceiling() -> str:
+    model = cast(Model, _NoNetwork())
+    crops = [crop_for(model, 208)] * 64
+    cost = call_cost(lambda: propagate(model, crops), 3)
+    return f"{64 * 208 / cost.wall_s:,.0f} frames a second on {core_count()} cores"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
@@ -51,6 +78,7 @@ def main() -> None:
     options = parser.parse_args()
     large = options.device == "cuda"
     print(torch.cuda.get_device_name() if large else "CPU")
+    show("the host's work alone", host_ceiling())
     clip_s, agreement = run(
         WEIGHTS / "model.safetensors", options.device, *((64, 208) if large else (2, 20))
     )

@@ -12,7 +12,7 @@ from stavos.arrays import Array, Floats
 
 #: From Okabe and Ito's palette, which the colour-blind can tell apart.
 BLUE, SKY, ORANGE, VERMILION = (0, 114, 178), (86, 180, 233), (230, 159, 0), (213, 94, 0)
-GREEN, PURPLE, YELLOW = (0, 158, 115), (204, 121, 167), (240, 228, 66)
+GREEN, PURPLE = (0, 158, 115), (204, 121, 167)
 WHITE, INK, GRID = (255, 255, 255), (35, 40, 48), (222, 226, 232)
 
 

@@ -24,6 +24,7 @@ from stavos.steadying import SteadyView
 
 #: An atrium that the ventricle overlaps changes in two ways, and would seem to beat twice.
 _COHERENT_ATRIUM = 0.4
+_USUAL_FPS = 15
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class Heart:
     signal: Floats
     cycles: Floats
     chambers: Chambers | None
+
+    @property
+    def has_bright_blood(self) -> bool:
+        """The segmenter is then shown the negative."""
+        return bool(self.chambers and self.chambers.negated)
 
 
 @dataclass(frozen=True)
@@ -90,6 +96,13 @@ def find_heart(
     crops = footage.crops(compose(motions, wide), MEAN_BEAT_PX, used.tolist())
     steady = (weights[:, used] / view.gains[used]).astype(np.float32)
     return Heart(window, pulse, signal, cycles, finder(np.tensordot(steady, crops, 1), wide))
+
+
+def has_bright_blood(footage: Footage, finder: Finder) -> bool:
+    """As an analysis would decide it, for frames that may have no time base."""
+    times_s = np.arange(len(footage)) / _USUAL_FPS
+    heart = find_heart(footage, SteadyView(footage), times_s, finder, None, None)
+    return bool(heart and heart.has_bright_blood)
 
 
 def with_signals(clip: Clip, heart: Heart, wall: Wall | None) -> Clip:

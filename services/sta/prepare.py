@@ -90,7 +90,7 @@ def prepare(
     crop = None
     if wall:
         frames = footage.crops(clip.placements(crop_px), crop_px, grey=not in_colour, detail=0.7)
-        if heart and heart.chambers and heart.chambers.negated:
+        if heart and heart.has_bright_blood:
             frames = 255 - frames
         placement = window.placement(crop_px)
         proposed = heart if outline is None else None

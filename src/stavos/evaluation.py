@@ -1,6 +1,6 @@
 """Score a model, or saved masks, on labelled sequences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from stavos.geometry import CROP_DIAMETERS, cut, paste, to_grey
 from stavos.recordings.names import files_in, in_frame_order
 from stavos.services.segmenter.propagation import Model, propagate
 from stavos.sharpness import sta_score
-from stavos.training.labelled import Annotated, find_annotated, read_annotation, sequence_folders
+from stavos.training.labelled import Annotated, read_annotation, sequence_folders
 from stavos.training.scores import sequence_scores
 
 Scored = tuple[str, dict[str, float]]
@@ -36,11 +36,13 @@ def score_predictions(data: Path, predictions: Path) -> Iterator[Scored]:
             yield name, sequence_scores(*map(np.stack, zip(*pairs, strict=True)))
 
 
-def score_model(data: Path, model: Model, guide: str, whole_frames: bool) -> Iterator[Scored]:
+def score_model(
+    data: Iterable[Annotated], model: Model, guide: str, whole_frames: bool
+) -> Iterator[Scored]:
     """`guide` is `sta` or `first`. The guide frame is not scored, nor DAVIS's first and last."""
     if whole_frames and not model.takes_any_size:
         raise InputError("--whole-frames needs the paper's model, as PyTorch weights")
-    for one in find_annotated(data):
+    for one in data:
         drawn = sorted(frame for frame, mask in one.masks.items() if mask.any())
         start = drawn[0]
         if guide == "sta":
@@ -56,7 +58,7 @@ def track_crop(one: Annotated, model: Model, start: int, wanted: list[int]) -> A
     """Boolean masks of the wanted frames, from the mask drawn on frame `start`."""
     size = model.crop_px
     placements = one.placements(start, CROP_DIAMETERS, size)
-    frames = one.footage.crops(placements, size, grey=not model.in_colour)
+    frames = one.crops(placements, size, grey=not model.in_colour)
     guide = cut(255 * one.masks[start].astype(np.uint8), placements[start], size)
     (tracking,) = propagate(
         model, [Crop(frames.reshape(len(frames), size, size, -1), start, guide)]

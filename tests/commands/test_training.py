@@ -1,14 +1,17 @@
 import csv
 import json
 import shutil
+from argparse import Namespace
 from io import StringIO
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from stavos.cli.training import _annotated
 from stavos.geometry import iou
 from stavos.outlines import labelme_document
+from stavos.phantom.film import write_video
 from stavos.training.labelled import find_annotated, to_sequence
 
 
@@ -72,6 +75,16 @@ def test_two_outlines_spread_over_the_video(small, outlined):
     ]
     assert len(spread) > 35
     assert iou(np.stack(spread), small.masks[sequence.labelled]) > 0.9
+
+
+def test_bright_blood_is_trained_on_and_scored_as_an_analysis_sees_it(small, outlined):
+    def crops():
+        (one,) = _annotated(Namespace(data=outlined, model="compact"))
+        return to_sequence(one).frames[:, 96:160, 96:160].ravel()
+
+    dark = crops()
+    write_video(outlined / "heart.avi", 255 - small.frames, small.times_s)
+    assert np.corrcoef(dark, crops())[0, 1] > 0.95
 
 
 def test_train_export_and_evaluate(run, davis, tmp_path):

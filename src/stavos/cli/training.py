@@ -5,12 +5,16 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stavos.cli.options import AddCommand, add_model, add_out, command, count, number
 from stavos.errors import InputError
 from stavos.extras import require_extra
 from stavos.model_paths import weights_in
 from stavos.runtime import reuse_memory
+
+if TYPE_CHECKING:
+    from stavos.training.labelled import Annotated
 
 _DATA = "a DAVIS-layout folder, or videos with outlines named NAME_FRAME.json"
 STEPS, LEARNING_RATE = 600, 7e-4
@@ -62,6 +66,15 @@ def add_commands(add: AddCommand) -> None:
     add_out(parser)
 
 
+def _annotated(options: Namespace) -> Iterable["Annotated"]:
+    from stavos.services.sta.chambers import finder_for
+    from stavos.services.sta.heart import has_bright_blood
+    from stavos.training.labelled import find_annotated
+
+    finder = finder_for(options.model)
+    return find_annotated(options.data, (), lambda footage: has_bright_blood(footage, finder))
+
+
 def train(options: Namespace) -> None:
     """Train or fine-tune the segmenter. The same command resumes."""
     require_extra("torch", "training")
@@ -76,7 +89,11 @@ def train(options: Namespace) -> None:
     else:
         schedule = Schedule(options.steps, options.learning_rate, options.seed)
         files = recipes.fine_tune(
-            options.data, options.leave_out, options.model, schedule, options.out / CHECKPOINT
+            _annotated(options),
+            options.leave_out,
+            options.model,
+            schedule,
+            options.out / CHECKPOINT,
         )
     write_files(options.out, files, recipes.MODEL_FILES)
     print(f"Use it with --model {options.out}")
@@ -109,7 +126,9 @@ def evaluate(options: Namespace) -> None:
             "sequence", evaluation.score_predictions(options.data, options.predictions)
         )
     model = load_model(options.model, options.device)
-    rows = list(evaluation.score_model(options.data, model, options.guide, options.whole_frames))
+    rows = list(
+        evaluation.score_model(_annotated(options), model, options.guide, options.whole_frames)
+    )
     print_scores("sequence", rows)
     if known := [name for name, _ in rows if name in model.trained_on]:
         print(

@@ -1,8 +1,8 @@
 """Labelled sequences, from a DAVIS-layout folder or from videos with a few outlines."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +30,12 @@ class Annotated:
     name: str
     footage: Footage
     masks: dict[int, Array]
+    bright_blood: bool = False
+
+    def crops(self, placements: Floats, size_px: int, grey: bool = False) -> Array:
+        """As the segmenter is shown them, with dark blood."""
+        frames = self.footage.crops(placements, size_px, grey=grey)
+        return 255 - frames if self.bright_blood else frames
 
     def placements(self, frame: int, diameters: float, size_px: int) -> Floats:
         """Of a crop around that frame's mask, following the embryo through every frame."""
@@ -50,7 +56,11 @@ class Sequence:
     placement: Floats
 
 
-def find_annotated(data: Path, extra_outlines: Iterable[Path] = ()) -> Iterable[Annotated]:
+def find_annotated(
+    data: Path,
+    extra_outlines: Iterable[Path] = (),
+    has_bright_blood: Callable[[Footage], bool] = lambda footage: False,
+) -> Iterable[Annotated]:
     """Each sequence in `data`. Outlines are named NAME_FRAME and lie beside it or in outlines/."""
     if not data.is_dir():
         raise InputError(f"{data}: no such folder")
@@ -58,7 +68,7 @@ def find_annotated(data: Path, extra_outlines: Iterable[Path] = ()) -> Iterable[
     any_found = False
     for one in found:
         any_found = True
-        yield one
+        yield replace(one, bright_blood=has_bright_blood(one.footage))
     if not any_found:
         raise InputError(
             f"{data}: holds neither JPEGImages/ with Annotations/, nor videos with outlines "
@@ -131,7 +141,7 @@ def to_sequence(one: Annotated) -> Sequence:
     """Cut out the heart, and spread the masks if only some frames have one."""
     fullest = max(one.masks, key=lambda frame: np.count_nonzero(one.masks[frame]))
     placements = one.placements(fullest, WINDOW_DIAMETERS, WINDOW_PX)
-    frames = one.footage.crops(placements, WINDOW_PX)
+    frames = one.crops(placements, WINDOW_PX)
     drawn = {
         frame: cut(mask.astype(np.float32), placements[frame], WINDOW_PX)
         for frame, mask in one.masks.items()

@@ -1,7 +1,7 @@
 """From a data folder to a model's files: fine-tuning, and the shipped weights' own recipe."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from stavos.settings import File
 from stavos.training.clips import SHIPPED, Recipe
 from stavos.training.export import model_files, to_onnx
 from stavos.training.finder import new_finder, train_finder
-from stavos.training.labelled import WINDOW_PX, Sequence, find_annotated, to_sequence
+from stavos.training.labelled import WINDOW_PX, Annotated, Sequence, find_annotated, to_sequence
 from stavos.training.loop import Schedule
 from stavos.training.segmenter import train_segmenter
 
@@ -37,9 +37,9 @@ _FINDER_STAGES = _MUON(3500, 5e-3), _MUON(700, 2e-3, seed=1)
 _REAL_SHARES = 0.2, 0.6
 
 
-def _sequences(data: Path, leave_out: Collection[str], extra: list[Path]) -> list[Sequence]:
+def _sequences(data: Iterable[Annotated], leave_out: Collection[str]) -> list[Sequence]:
     sequences, unmet = [], set(leave_out)
-    for one in find_annotated(data, extra):
+    for one in data:
         unmet.discard(one.name)
         if one.name not in leave_out:
             sequences.append(to_sequence(one))
@@ -48,7 +48,7 @@ def _sequences(data: Path, leave_out: Collection[str], extra: list[Path]) -> lis
                 file=sys.stderr,
             )
     if unmet or not sequences:
-        raise InputError(f"--leave-out must name some of the sequences in {data}, and not all")
+        raise InputError("--leave-out must name some of the sequences in DATA, and not all")
     return sequences
 
 
@@ -62,17 +62,21 @@ def _starting_network(model: str, seed: int) -> Stavos:
 
 
 def fine_tune(
-    data: Path, leave_out: Collection[str], model: str, schedule: Schedule, checkpoint: Path
+    data: Iterable[Annotated],
+    leave_out: Collection[str],
+    model: str,
+    schedule: Schedule,
+    checkpoint: Path,
 ) -> list[File]:
     network = _starting_network(model, schedule.seed)
-    sequences = _sequences(data, leave_out, [])
+    sequences = _sequences(data, leave_out)
     train_segmenter(network, sequences, Recipe(), schedule, checkpoint)
     return model_files(network)
 
 
 def rebuild(data: Path, leave_out: Collection[str], checkpoints: Path) -> list[File]:
     """`data` holds the seven medaka videos and their outlines."""
-    sequences = _sequences(data, leave_out, [OUR_OUTLINES])
+    sequences = _sequences(find_annotated(data, [OUR_OUTLINES]), leave_out)
     return [_rebuild_finder(sequences, checkpoints), *_rebuild_segmenter(sequences, checkpoints)]
 
 
