@@ -4,6 +4,7 @@ import argparse
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -37,7 +38,21 @@ def decoding_floor() -> float:
             while capture.read()[0]:
                 pass
 
-    return call_cost(decode, 5).cpu_s / len(CLIPS)
+    return call_cost(decode).cpu_s / len(CLIPS)
+
+
+def beside_floor(measure: Callable[[], Cost], repeats: int) -> tuple[Cost, float]:
+    """The median run, and the floor just before and after it: a shared machine's speed wanders."""
+    floors, runs = [decoding_floor()], []
+    for _ in range(repeats):
+        cost = measure()
+        floors.append(decoding_floor())
+        runs.append((cost, sum(floors[-2:]) / 2))
+    return sorted(runs, key=lambda run: run[0].cpu_s / run[1])[repeats // 2]
+
+
+def times(seconds: float, floor: float) -> str:
+    return f"{seconds:.2f} s, {seconds / floor:.1f}x decoding ({floor:.3f} s)"
 
 
 def papers_way_s(device: str = "cpu", frames: int = 4) -> float:
@@ -74,6 +89,24 @@ def screen_cost(scratch: Path, wells: int, cores: int) -> Cost:
         return command_cost(
             ["taskset", "-c", allowed, *STAVOS, "screen", folder, "--out", Path(folder, "out")]
         )
+
+
+def one_more_well(scratch: Path) -> Cost:
+    few, more = (screen_cost(scratch, wells, 2) for wells in (5, 25))
+    return Cost((more.cpu_s - few.cpu_s) / 20, (more.wall_s - few.wall_s) / 20)
+
+
+def against_heartcv(python: str, scratch: Path) -> None:
+    """In turns, so that both meet the machine in the same state."""
+    peer, rows = [python, Path(__file__).with_name("heartcv_rate.py"), CLIPS[4]], []
+    ours = [*STAVOS, "analyze", CLIPS[4], "--no-media", "--out", scratch / "out"]
+    for _ in range(3):
+        cold, first, more = (command_cost(one).cpu_s for one in (ours, peer, peer + 4 * CLIPS))
+        more_s = (more - first) / 20
+        rows.append((first, cold / first, more_s, one_more_well(scratch).cpu_s / more_s))
+    first, cold, more_s, warm = np.median(rows, 0)
+    show("HeartCV, cold, CPU", f"{first:.2f} s; ours is {cold:.2f} of it")
+    show("HeartCV, one more clip, CPU", f"{more_s:.2f} s; ours is {warm:.2f} of it")
 
 
 def robots_well(scratch: Path) -> Path:
@@ -124,47 +157,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--heartcv", metavar="PYTHON", help="a Python that has HeartCV")
     parser.add_argument("--wells", type=int, default=96)
-    options, floor = parser.parse_args(), decoding_floor()
-
-    def times(seconds: float) -> str:
-        return f"{seconds:.2f} s, {seconds / floor:.1f}x decoding"
-
-    show("OpenCV decoding, CPU", times(floor))
+    options = parser.parse_args()
     with TemporaryDirectory() as name:
         scratch = Path(name)
 
-        def analyze(source: Path, *flags: str, repeats: int = 3) -> Cost:
-            return command_cost(
-                [*STAVOS, "analyze", source, "--out", scratch / "out", *flags], repeats
-            )
+        def analyze(source: Path, *flags: str) -> Cost:
+            return command_cost([*STAVOS, "analyze", source, "--out", scratch / "out", *flags])
 
-        bare, full = analyze(CLIPS[4], "--no-media"), analyze(CLIPS[4])
-        show("analyze --no-media, cold, CPU", f"{times(bare.cpu_s)}, {bare.peak_mb:.0f} MB")
-        show("analyze with GIFs, cold, wall", f"{times(full.wall_s)}, {full.peak_mb:.0f} MB")
-        few, two, one = (
-            screen_cost(scratch, *size) for size in ((6, 2), (options.wells, 2), (options.wells, 1))
-        )
-        well_s = (two.cpu_s - few.cpu_s) / (options.wells - 6)
-        show("screen, one more well, CPU", times(well_s))
+        bare, floor = beside_floor(lambda: analyze(CLIPS[4], "--no-media"), 5)
+        show("analyze --no-media, cold, CPU", f"{times(bare.cpu_s, floor)}, {bare.peak_mb:.0f} MB")
+        full, floor = beside_floor(lambda: analyze(CLIPS[4]), 5)
+        show("analyze with GIFs, cold, wall", f"{times(full.wall_s, floor)}, {full.peak_mb:.0f} MB")
+        well, floor = beside_floor(lambda: one_more_well(scratch), 3)
+        well_s = well.cpu_s
+        show("screen, one more well, CPU", times(well_s, floor))
+        two, one = (screen_cost(scratch, options.wells, cores) for cores in (2, 1))
         show(
             f"{options.wells} wells on two cores, wall",
             f"{two.wall_s:.1f} s, {one.wall_s / two.wall_s:.2f}x one core",
         )
         if options.heartcv:
-            peer = [options.heartcv, Path(__file__).with_name("heartcv_rate.py")]
-            first, more = (
-                command_cost([*peer, CLIPS[4]], 3),
-                command_cost([*peer, CLIPS[4], *CLIPS], 3),
-            )
-            more_s = (more.cpu_s - first.cpu_s) / len(CLIPS)
-            show(
-                "HeartCV, cold, CPU",
-                f"{times(first.cpu_s)}; ours is {bare.cpu_s / first.cpu_s:.2f} of it",
-            )
-            show(
-                "HeartCV, one more clip, CPU",
-                f"{times(more_s)}; ours is {well_s / more_s:.2f} of it",
-            )
+            against_heartcv(options.heartcv, scratch)
         if find_spec("torch"):
             paper_s = papers_way_s()
             show("the paper's way, CPU", f"{paper_s:.0f} s, {paper_s / well_s:.0f}x one more well")
@@ -174,21 +187,21 @@ def main() -> None:
             np.tile(video("N0094")[4:204], (11, 1, 1, 1))[:2080],
             np.arange(2080) / 15,
         )
-        long = analyze(scratch / "long.avi", "--no-media", repeats=1)
+        long = analyze(scratch / "long.avi", "--no-media")
         show(
             "2,080 frames, CPU",
             f"{long.cpu_s:.1f} s, {long.cpu_s / bare.cpu_s:.1f}x 208, {long.peak_mb:.0f} MB",
         )
-        well = robots_well(scratch)
+        folder = robots_well(scratch)
         read = call_cost(
-            lambda: [tifffile.imread(one, maxworkers=1).size for one in well.iterdir()]
+            lambda: [tifffile.imread(one, maxworkers=1).size for one in folder.iterdir()]
         )
-        robot = analyze(well, "--no-media", repeats=1)
+        robot = analyze(folder, "--no-media")
         show(
             "a robot's well, cold, CPU",
             f"{robot.cpu_s:.1f} s, {robot.cpu_s / read.cpu_s:.2f}x reading, {robot.peak_mb:.0f} MB",
         )
-        shutil.rmtree(well)
+        shutil.rmtree(folder)
         over_grpc(scratch)
     show("stavos --help, wall", f"{command_cost([*STAVOS, '--help'], 5).wall_s:.2f} s")
     show(

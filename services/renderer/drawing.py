@@ -1,9 +1,8 @@
-"""What the pictures share: colours, text, scales, and GIFs at true speed."""
+"""What the pictures share: colours, text, scales and palettes."""
 
 import math
 from collections.abc import Sequence
 from functools import cache
-from io import BytesIO
 
 import numpy as np
 from PIL import Image, ImageFont
@@ -62,22 +61,3 @@ def palette_of(pictures: Sequence[Array], exact: Sequence[tuple[int, int, int]])
 def indexed(picture: Array | Image.Image, palette: Image.Image) -> Image.Image:
     image = Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
     return image.quantize(palette=palette, dither=Image.Dither.NONE)
-
-
-def gif(frames: Sequence[Image.Image], times_s: Floats) -> bytes:
-    """GIF counts in hundredths of a second. Rounding times, not delays, lets no error build up."""
-    last_s = times_s[-1] + (np.median(np.diff(times_s)) if len(times_s) > 1 else 1)
-    hundredths = np.round(100 * (np.append(times_s, last_s) - times_s[0]))
-    # Browsers slow a delay below 20 ms to 100 ms.
-    delays_ms = np.clip(10 * np.diff(hundredths), 20, 600_000).astype(int).tolist()
-    content = BytesIO()
-    frames[0].save(
-        content,
-        "GIF",
-        save_all=True,
-        append_images=frames[1:],
-        duration=delays_ms if len(frames) > 1 else delays_ms[0],
-        loop=0,
-        optimize=False,
-    )
-    return content.getvalue()

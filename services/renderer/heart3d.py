@@ -1,5 +1,7 @@
 """The beating ventricle in 3D: the spheroid whose volume the analysis reports."""
 
+from collections.abc import Iterator
+
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw
@@ -18,7 +20,7 @@ from stavos.services.renderer.drawing import (
     ticks,
 )
 
-_SIZE = 440
+_SIZE, _HEADER_PX = 440, 30
 _CENTRE = np.array([_SIZE / 2, _SIZE / 2 + 2])
 _AZIMUTH, _ELEVATION = np.radians(32), np.radians(22)
 #: Rows: the screen's right, its down, and towards the viewer. The world's x is the long axis.
@@ -40,7 +42,7 @@ _VIEW = np.array(
 _MUSCLE = np.array([205, 62, 66])
 
 
-def heart3d_frames(clip: Clip, shapes: Shapes, indexes: Array) -> list[Image.Image]:
+def heart3d_frames(clip: Clip, shapes: Shapes, indexes: Array) -> Iterator[Image.Image]:
     """Frames where the outline was lost show the axes alone."""
     per_px, unit = length_unit(clip.um_per_px)
     tracked = shapes.confidence >= TRACKED
@@ -53,24 +55,38 @@ def heart3d_frames(clip: Clip, shapes: Shapes, indexes: Array) -> list[Image.Ima
     body = _shaded(zoom * full)
     unstretch = np.linalg.inv(_silhouette(full))
 
-    def picture(index: int) -> Image.Image:
-        image = stage.copy()
+    header = stage.crop((0, 0, _SIZE, _HEADER_PX))
+
+    def patches(index: int) -> Iterator[tuple[Image.Image, tuple[int, int]]]:
+        """What a frame lays on the stage, and where."""
+        words = header.copy()
+        draw = ImageDraw.Draw(words)
+        draw.text((12, 18), f"{clip.times_s[index]:.2f} s", INK, font(16), "lm")
         if tracked[index]:
-            stretch = _silhouette(radii[index]) @ unstretch
-            reach = (
-                np.ceil(zoom * np.linalg.norm(_silhouette(radii[index]), axis=1)).astype(int) + 2
-            )
-            matrix = np.column_stack([stretch, reach - stretch @ _CENTRE])
-            sprite = Image.fromarray(cv2.warpAffine(body, matrix, (2 * reach).tolist()))
-            image.paste(sprite, (_CENTRE - reach).astype(int).tolist(), sprite)
             volume = shapes.volume_px3[index] * per_px**3
             text = f"{volume / 1e6:.3f} nl" if clip.um_per_px else f"{volume:,.0f} px^3"
-            ImageDraw.Draw(image).text((_SIZE - 12, 18), text, INK, font(16), "rm")
-        ImageDraw.Draw(image).text((12, 18), f"{clip.times_s[index]:.2f} s", INK, font(16), "lm")
-        return image
+            draw.text((_SIZE - 12, 18), text, INK, font(16), "rm")
+            silhouette = _silhouette(radii[index])
+            stretch = silhouette @ unstretch
+            reach = np.ceil(zoom * np.linalg.norm(silhouette, axis=1)).astype(int) + 2
+            matrix = np.column_stack([stretch, reach - stretch @ _CENTRE])
+            sprite = Image.fromarray(cv2.warpAffine(body, matrix, (2 * reach).tolist()))
+            left, top = (_CENTRE - reach).astype(int).tolist()
+            patch = stage.crop((left, top, left + sprite.width, top + sprite.height))
+            patch.paste(sprite, mask=sprite)
+            yield patch, (left, top)
+        yield words, (0, 0)
 
-    palette = palette_of([np.asarray(picture(int(tracked.argmax())))], [WHITE, INK])
-    return [indexed(picture(index), palette) for index in indexes.tolist()]
+    sample = stage.copy()
+    for patch, corner in patches(int(tracked.argmax())):
+        sample.paste(patch, corner)
+    palette = palette_of([np.asarray(sample)], [WHITE, INK])
+    empty = indexed(stage, palette)
+    for index in indexes.tolist():
+        frame = empty.copy()
+        for patch, corner in patches(index):
+            frame.paste(indexed(patch, palette), corner)
+        yield frame
 
 
 def _silhouette(radii: Floats) -> Floats:

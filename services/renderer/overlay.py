@@ -1,5 +1,7 @@
 """The recording with the ventricle's outline on it."""
 
+from collections.abc import Iterator
+
 import cv2
 import numpy as np
 from imagecodecs import jpeg8_decode
@@ -24,7 +26,7 @@ _OUTLINE = (60, 255, 220)
 
 def overlay_frames(
     clip: Clip, preview: Preview, tracking: Tracking | None, shapes: Shapes
-) -> list[Image.Image]:
+) -> Iterator[Image.Image]:
     """An outline that is not trusted is orange."""
     size = len(jpeg8_decode(preview.jpegs[0]))
     bar_px = size // 14 + 6
@@ -36,7 +38,7 @@ def overlay_frames(
         if tracking is not None:
             colour = _OUTLINE if shapes.confidence[index] >= TRACKED else ORANGE
             outline = _outline(tracking.masks[index], size, preview.zoom)
-            cv2.polylines(pixels[:size], outline, True, colour, 1 + size // 300, cv2.LINE_AA, 4)
+            cv2.polylines(pixels[:size], outline, True, colour, 1, cv2.LINE_AA, 4)
         image, text = Image.fromarray(pixels), f"{clip.times_s[index]:.2f} s"
         ImageDraw.Draw(image).text((8, size + bar_px / 2), text, WHITE, font(bar_px // 2), "lm")
         return image
@@ -44,7 +46,7 @@ def overlay_frames(
     numbers = range(len(preview.jpegs))
     samples = [np.asarray(picture(number)) for number in numbers[:: -(-len(numbers) // 5)]]
     palette = palette_of(samples, [WHITE, INK, _OUTLINE, ORANGE])
-    return [indexed(picture(number), palette) for number in numbers]
+    yield from (indexed(picture(number), palette) for number in numbers)
 
 
 def _outline(mask: Array, size_px: int, zoom: float) -> list[Array]:

@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
 
 import numpy as np
 from markupsafe import Markup
@@ -17,9 +16,9 @@ from stavos.services.renderer.drawing import (
     ORANGE,
     PURPLE,
     VERMILION,
-    gif,
     padded_range,
 )
+from stavos.services.renderer.gifs import gifs
 from stavos.services.renderer.heart3d import heart3d_frames
 from stavos.services.renderer.overlay import overlay_frames
 from stavos.services.renderer.tables import masks_file, recording_tables, summary_file
@@ -44,23 +43,20 @@ def render_recording(
     beats = max(1, min(2, (shown_s[-1] - shown_s[0]) // period_s))
     count = max(1, int(np.abs(shown_s - shown_s[0] - beats * period_s).argmin()))
 
-    animations = {"overlay": lambda: overlay_frames(clip, preview, tracking, found.shapes)}
+    animations = {"overlay": overlay_frames(clip, preview, tracking, found.shapes)}
     if settings.media and trace:
-        animations["trace"] = lambda: trace_frames(clip, found, trace, shown_s)
+        animations["trace"] = trace_frames(clip, found, trace, shown_s)
     if settings.media and found.summary.ef_percent is not None:
-        animations["heart3d"] = lambda: heart3d_frames(clip, found.shapes, preview.indexes)
-    loops = {}
-
-    def animate(name: str) -> list[File]:
-        frames = animations[name]()
-        if name != "trace":
-            loops[name] = base64.b64encode(gif(frames[:count], shown_s[:count])).decode()
-        return [File(f"{name}.gif", gif(frames, shown_s))] if settings.media else []
-
+        animations["heart3d"] = heart3d_frames(clip, found.shapes, preview.indexes)
+    # Without media, only the page's loop is drawn.
+    drawn_s = shown_s if settings.media else shown_s[:count]
     with ThreadPoolExecutor(len(animations)) as pool:
-        gifs = pool.map(animate, animations)
+        encoding = pool.map(lambda frames: gifs(frames, drawn_s, count), animations.values())
         files = [*recording_tables(clip, found), masks_file(clip, tracking, found.summary.fps)]
-        files += chain.from_iterable(gifs)
+        encoded = dict(zip(animations, encoding, strict=True))
+    if settings.media:
+        files += [File(f"{name}.gif", whole) for name, (whole, _) in encoded.items()]
+    loops = {name: base64.b64encode(loop).decode() for name, (_, loop) in encoded.items()}
     page = pages.report(
         "recording.html",
         name=clip.name,

@@ -1,5 +1,6 @@
 """The moving trace: what the STAVOS paper calls its ECG."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,7 +56,7 @@ def runs(times_s: Floats, values: Floats) -> list[Floats]:
 
 def trace_frames(
     clip: Clip, found: Measurements, trace: Trace, shown_s: Floats
-) -> list[Image.Image]:
+) -> Iterator[Image.Image]:
     low, high = padded_range(trace.values)
     end_s = max(float(shown_s[-1]), 1e-3)
 
@@ -95,10 +96,8 @@ def trace_frames(
     palette = palette_of([np.asarray(full)], [WHITE, INK])
     empty, full = indexed(empty, palette), indexed(full, palette)
 
-    frames = []
     for time_s in shown_s.tolist():
-        x = round(place(time_s, low)[0] / _FINE)
-        frames.append(empty.copy())
-        frames[-1].paste(full.crop((0, 0, x + 1, _SIZE[1])))
-        ImageDraw.Draw(frames[-1]).line([(x, _TOP), (x, _BOTTOM)], 1)
-    return frames
+        x, frame = round(place(time_s, low)[0] / _FINE), empty.copy()
+        frame.paste(full.crop((0, 0, x + 1, _SIZE[1])))
+        ImageDraw.Draw(frame).line([(x, _TOP), (x, _BOTTOM)], 1)
+        yield frame

@@ -95,7 +95,8 @@ def find_heart(
     wide = replace(window, side_px=MEAN_BEAT_ZOOM * window.side_px).placement(MEAN_BEAT_PX)
     crops = footage.crops(compose(motions, wide), MEAN_BEAT_PX, used.tolist())
     steady = (weights[:, used] / view.gains[used]).astype(np.float32)
-    return Heart(window, pulse, signal, cycles, finder(np.tensordot(steady, crops, 1), wide))
+    mean_beat = np.stack([np.tensordot(row[row > 0], crops[row > 0], 1) for row in steady])
+    return Heart(window, pulse, signal, cycles, finder(mean_beat, wide))
 
 
 def has_bright_blood(footage: Footage, finder: Finder) -> bool:

@@ -27,7 +27,8 @@ def guide_files(source: Path, settings: Settings) -> list[File]:
     if found.crop:
         frame = found.crop.guide_frame
         mask = paste(found.crop.guide_mask, found.clip.placements(_CROP_PX)[frame], footage.shape)
-    Image.fromarray(footage.to_bytes(footage.frame(frame)[None])[0]).save(png := BytesIO(), "PNG")
+    pixels = footage.frame(frame)
+    Image.fromarray(footage.exposure(pixels[None])(pixels)).save(png := BytesIO(), "PNG")
     stem = f"{source.stem if source.is_file() else source.resolve().name}_{frame}"
     document = labelme_document(mask, f"{stem}.png", png.getvalue())
     return [File(f"{stem}.png", png.getvalue()), File(f"{stem}.json", document)]

@@ -2,7 +2,7 @@
 
 import sys
 
-from stavos.cli import main
+from stavos.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run())

@@ -1,5 +1,6 @@
 """The `stavos` command. Each command imports what it needs only when it runs."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -20,6 +21,15 @@ def build_parser() -> Parser:
     for group in (analysis, serving, training, blastocyst):
         group.add_commands(commands.add_parser)
     return parser
+
+
+def run() -> int:
+    """`main`, in a process of its own."""
+    # Imports make many objects and no garbage, and the last collection frees nothing that we need.
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

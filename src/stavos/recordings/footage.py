@@ -1,6 +1,7 @@
 """A recording decoded once, in bounded memory, from which crops can be cut."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 import cv2
@@ -129,25 +130,34 @@ class Footage:
         """
         indexes = range(len(self)) if indexes is None else indexes
         if scale_of(placements[0]) / self._reduced < detail:
-            frames = self._full(indexes)
-        elif self._reduced == 1 and scale_of(placements[0]) >= self.thumbnail_factor:
-            frames = (self._small[index] for index in indexes)
-            placements = compose(invert(reduction(self.thumbnail_factor)), placements)
+            pairs = zip(self._full(indexes), indexes, strict=True)
+            pieces = (cut(one, placements[index], size_px, grey=grey) for one, index in pairs)
         else:
-            frames = (self._cache[index] for index in indexes)
-            placements = compose(invert(reduction(self._reduced)), placements)
-        pairs = zip(frames, indexes, strict=True)
-        crops = np.stack([cut(one, placements[index], size_px, grey=grey) for one, index in pairs])
-        crops = self.to_bytes(crops)
+            pieces = (self.piece(index, placements[index], size_px, grey) for index in indexes)
+        crops = self.to_bytes(np.stack(list(pieces)))
         return crops if grey or self.in_colour else np.repeat(crops[..., None], 3, -1)
 
-    def to_bytes(self, pixels: Array) -> Array:
-        """Scale to uint8 by the pixels' own brightest, so that exposure and depth drop out."""
+    def piece(self, index: int, placement: Floats, size_px: int, grey: bool = False) -> Array:
+        """One crop from the cache, in the file's own number type and colours."""
+        small = self._reduced == 1 and scale_of(placement) >= self.thumbnail_factor
+        source, factor = (
+            (self._small, self.thumbnail_factor) if small else (self._cache, self._reduced)
+        )
+        inner = placement if factor == 1 else compose(invert(reduction(factor)), placement)
+        return cut(source[index], inner, size_px, grey=grey)
+
+    def exposure(self, pixels: Array) -> Callable[[Array], Array]:
+        """A scaling to uint8 by these images' brightest, so that exposure and depth drop out."""
         some = pixels[:: max(1, len(pixels) // 16), ::2, ::2]
         gain = 240 / max(float(np.percentile(some, 99.9)) - self.black, 1e-12)
-        scaled = np.empty(pixels.shape, np.uint8)
+        return partial(cv2.convertScaleAbs, alpha=gain, beta=-gain * self.black)
+
+    def to_bytes(self, pixels: Array) -> Array:
+        """Images at their own `exposure`. uint8 ones are changed in place."""
+        expose = self.exposure(pixels)
+        scaled = pixels if pixels.dtype == np.uint8 else np.empty(pixels.shape, np.uint8)
         for target, one in zip(scaled, pixels, strict=True):
-            target[:] = cv2.convertScaleAbs(one, alpha=gain, beta=-gain * self.black)
+            target[:] = expose(one)
         return scaled
 
 

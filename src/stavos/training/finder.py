@@ -1,6 +1,6 @@
 """Train the chamber finder on mean beats: real ones, warped stills and phantoms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -132,6 +132,12 @@ def _states(rng: np.random.Generator, blocked: bool = False) -> Array:
 @cache
 def _phantom_beat(seed: int, weak: bool) -> MeanBeat:
     scene, rng, (x, y) = training_scene(seed), np.random.default_rng(seed), _radii()
+    ventricle, *others = scene.chambers
+    if ventricle.churn:  # a wall that hardly shows is guessed from the blood, which nearly fills it
+        full, empty = ventricle.cavity
+        wider = (0.7 + 0.3 * full) / full
+        ventricle = replace(ventricle, cavity=(full * wider, empty * wider))
+        scene = replace(scene, chambers=(ventricle, *others))
     states, step = _states(rng, blocked=rng.random() < 0.12), 1 / _PX_PER_RADIUS
     if weak:
         states[:, ::2] *= rng.choice([0, 0.1, 0.2, 0.35]) if len(scene.chambers) > 1 else 1

@@ -1,0 +1,61 @@
+"""GIFs at true speed, encoded as their frames are drawn, so that none is kept."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from io import BytesIO
+
+import av
+import numpy as np
+from PIL import Image
+
+from stavos.arrays import Floats
+
+_TICK = Fraction(1, 100)
+
+
+def gifs(frames: Iterable[Image.Image], times_s: Floats, loop: int) -> tuple[bytes, bytes]:
+    """The whole animation, and its first `loop` frames. The frames share one palette.
+
+    By FFmpeg, which unlike Pillow lets other threads draw meanwhile.
+    """
+    starts = _starts(times_s)
+    whole, first = _Writer(starts), _Writer(starts[: loop + 1])
+    for number, frame in zip(range(len(times_s)), frames, strict=False):
+        whole.add(frame, number)
+        if number < loop < len(times_s):
+            first.add(frame, number)
+    content = whole.finish()
+    return content, first.finish() if loop < len(times_s) else content
+
+
+class _Writer:
+    def __init__(self, starts: list[int]) -> None:
+        self._content, self._starts = BytesIO(), starts
+        options = {"final_delay": str(starts[-1] - starts[-2])}
+        self._file = av.open(self._content, "w", "gif", container_options=options)
+        self._stream = self._file.add_stream("gif", options={"gifflags": "offsetting"})
+        self._stream.pix_fmt = "pal8"
+        self._stream.time_base = self._stream.codec_context.time_base = _TICK
+        self._palette = np.full((256, 4), 255, np.uint8)
+
+    def add(self, image: Image.Image, number: int) -> None:
+        if number == 0:
+            self._stream.width, self._stream.height = image.size
+            colours = np.reshape(image.getpalette() or [], (-1, 3))
+            self._palette[: len(colours), 1:] = colours
+        frame = av.VideoFrame.from_ndarray((np.asarray(image), self._palette), "pal8")
+        frame.pts, frame.time_base = self._starts[number], _TICK
+        self._file.mux(self._stream.encode(frame))
+
+    def finish(self) -> bytes:
+        self._file.mux(self._stream.encode())
+        self._file.close()
+        return self._content.getvalue()
+
+
+def _starts(times_s: Floats) -> list[int]:
+    """Of each frame, and then the end. Rounding times, not delays, lets no error build up."""
+    last_s = times_s[-1] + (np.median(np.diff(times_s)) if len(times_s) > 1 else 1)
+    ticks = np.round(100 * (np.append(times_s, last_s) - times_s[0]))
+    # Browsers slow a delay below 20 ms to 100 ms.
+    return [0, *np.clip(np.diff(ticks), 2, 60_000).astype(int).cumsum().tolist()]
