@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from fractions import Fraction
 from io import BytesIO
+from typing import Any
 
 import av
 import numpy as np
@@ -43,7 +44,8 @@ class _Writer:
             self._stream.width, self._stream.height = image.size
             colours = np.reshape(image.getpalette() or [], (-1, 3))
             self._palette[: len(colours), 1:] = colours
-        frame = av.VideoFrame.from_ndarray((np.asarray(image), self._palette), "pal8")
+        planes: Any = np.asarray(image), self._palette
+        frame = av.VideoFrame.from_ndarray(planes, "pal8")
         frame.pts, frame.time_base = self._starts[number], _TICK
         self._file.mux(self._stream.encode(frame))
 

@@ -97,7 +97,7 @@ def trace_frames(
     empty, full = indexed(empty, palette), indexed(full, palette)
 
     for time_s in shown_s.tolist():
-        x, frame = round(place(time_s, low)[0] / _FINE), empty.copy()
-        frame.paste(full.crop((0, 0, x + 1, _SIZE[1])))
-        ImageDraw.Draw(frame).line([(x, _TOP), (x, _BOTTOM)], 1)
-        yield frame
+        x, image = round(place(time_s, low)[0] / _FINE), empty.copy()
+        image.paste(full.crop((0, 0, x + 1, _SIZE[1])))
+        ImageDraw.Draw(image).line([(x, _TOP), (x, _BOTTOM)], 1)
+        yield image

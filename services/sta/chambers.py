@@ -18,6 +18,8 @@ MEAN_BEAT_ZOOM = 2.6
 MEAN_BEAT_PX = 224
 #: What finding an atrium too is worth, beside the agreement of the views.
 _BOTH = 0.2
+#: Below the first agreement the search starts again from far out, and must then reach the second.
+_SETTLED, _SURE = 0.85, 0.9
 #: Above the first, the negative is read too. Above the second in both, neither is believed.
 _MAYBE_BRIGHT, _BRIGHT = 0.3, 0.7
 
@@ -63,8 +65,15 @@ class Finder:
     def _read(self, mean_beat: Array) -> Chambers | None:
         # The motion may be the atrium's alone, with a weak ventricle beside it. So the search also
         # starts from further out, and prefers the reading that accounts for both chambers.
+        found = self._read_from(mean_beat, (1, 1.8))
+        if found is None or found.agreement < _SETTLED:
+            wider = self._read_from(mean_beat, (2.6, 3.4))
+            return wider if wider and wider.agreement > _SURE else found
+        return found
+
+    def _read_from(self, mean_beat: Array, zooms: tuple[float, ...]) -> Chambers | None:
         middle = (MEAN_BEAT_PX - 1) / 2
-        starts = (Window(middle, middle, zoom * MEAN_BEAT_PX / MEAN_BEAT_ZOOM) for zoom in (1, 1.8))
+        starts = (Window(middle, middle, zoom * MEAN_BEAT_PX / MEAN_BEAT_ZOOM) for zoom in zooms)
         readings = [one for start in starts if (one := self._settle(mean_beat, start, (2, 4)))]
         if not readings:
             return None

@@ -14,14 +14,13 @@ _BLOCK_FRAMES = 256
 _LOOK_PX = 24
 #: A twin differs by less than this share of the squared distance between opposite phases.
 _NEAR = 0.2
-#: The mean may differ from the frame's own phase by about this share of the whole beat.
-_TOLERANCE = 0.06
 #: Of a block: several for each phase of a beat, so that their errors average out.
 _DELEGATES = 48
 #: A frame that is further than this from every delegate becomes one.
 _REPRESENTED = 0.12
-#: Frames in a mean picture, and delegates in a mean mask.
-_PICTURE_TWINS, _MASK_TWINS = 6, 12
+#: How many twins make a mean, and by about what share of the whole beat it may miss the frame's
+#: own phase. Delegates lie further apart, and a strict fit would magnify their errors.
+_PICTURES, _MASKS = (6, 0.06), (12, 0.12)
 
 
 class Twins:
@@ -38,7 +37,7 @@ class Twins:
         for block in self._blocks:
             every = block.numbers
             rows = every if wanted is None else np.intersect1d(every, wanted)
-            means.append(_mix(block.mixing(rows, every, _PICTURE_TWINS), images[every]))
+            means.append(_mix(block.mixing(rows, every, *_PICTURES), images[every]))
         return np.concatenate(means)
 
     def delegates(self) -> Array:
@@ -50,7 +49,7 @@ class Twins:
         all_masks, all_scores = [], []
         for block in self._blocks:
             own = np.isin(known, block.numbers)
-            mixing = block.mixing(block.numbers, known[own], _MASK_TWINS)
+            mixing = block.mixing(block.numbers, known[own], *_MASKS)
             all_masks.append(_mix(mixing, masks[own]))
             # Weights may be negative, which would carry a score out of its range.
             all_scores.append(np.abs(mixing) @ scores[own] / np.abs(mixing).sum(1))
@@ -99,7 +98,7 @@ class _Block:
             nearest = np.minimum(nearest, self._apart[nearest.argmax()])
         return np.asarray(self.numbers[order[chosen[order]]])
 
-    def mixing(self, frames: Array, sources: Array, count: int) -> Array:
+    def mixing(self, frames: Array, sources: Array, count: int, tolerance: float) -> Array:
         """A row of weights on the sources for each frame, with at most `count` that are not 0.
 
         Plain means would pull the fullest frames towards emptier ones and understate the beat.
@@ -109,7 +108,7 @@ class _Block:
         apart, count = self._apart[np.ix_(rows, columns)], min(count, len(columns))
         twins = np.argsort(apart, 1, kind="stable")[:, :count]
         near = np.take_along_axis(apart, twins, 1) < _NEAR
-        offsets = (self._places[columns[twins]] - self._places[rows, None]) / _TOLERANCE
+        offsets = (self._places[columns[twins]] - self._places[rows, None]) / tolerance
         costs = count * offsets @ offsets.swapaxes(1, 2)
         costs += np.eye(count) * np.where(near, 1, 1e9)[:, None]
         weights = np.linalg.solve(costs, np.ones((len(rows), count, 1)))[..., 0]
