@@ -71,8 +71,8 @@ class _Plan:
 
     A network errs differently in each turned, mirrored and zoomed view. Where frames are averaged
     with their twins, only delegates are visited, each in one view, and every mask is a mean of
-    delegates' masks: an ensemble for less than the price of one pass. The views also share out the
-    guide's alternates.
+    delegates' masks: an ensemble for less than the price of one pass. The guide's picture is the mean
+    of its own and its alternates'.
     """
 
     def __init__(self, crop: Crop, averages_twins: bool) -> None:
@@ -93,10 +93,10 @@ class _Plan:
         guides, visited = (self._crop.guide_frame, *self._crop.alternates), twins.delegates()
         needed, visited = np.union1d(visited, guides), visited[visited != guides[0]]
         means = twins.average(self._crop.frames, needed)
+        guide = means[np.searchsorted(needed, guides)].mean(0).round().astype(np.uint8)
         for number in range(VIEWS):
             frames, view = np.sort(visited[number::VIEWS]), _view(number, means.shape[1])
-            places = np.searchsorted(needed, [guides[number % len(guides)], *frames])
-            seen = _warp(means[places], view)
+            seen = _warp([guide, *means[np.searchsorted(needed, frames)]], view)
             yield _Lane(view, frames, seen[1:], seen[0], _warp(distance, view) / scale_of(view))
 
     def tracking(self) -> Tracking:
