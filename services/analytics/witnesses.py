@@ -80,7 +80,9 @@ class _Evidence:
         area, pixels, times_s = self._by_area, self._by_pixels, self._clip.times_s
         ratio = area.period_s / pixels.period_s
         lost = self._tracked.sum() < self._seen.sum()
-        noisier = area.likeness < min(_CLEAR, pixels.likeness)
+        # An atrium above may add beats to the pixels, but only noise adds any to the area.
+        doubted = area.likeness < _CLEAR or len(area.times_s) > len(pixels.times_s)
+        noisier = doubted and area.likeness < pixels.likeness
         if abs(ratio - 1) < 0.15:
             timed = _timed_as(pixels, area)
             if lost or noisier or _times_better(timed, area, float(np.median(np.diff(times_s)))):

@@ -31,7 +31,7 @@ def test_conduction(condition, flags):
     assert summary.atrial_rate_bpm == pytest.approx(120, abs=1.5)
 
 
-@pytest.mark.parametrize("seed", range(13))
+@pytest.mark.parametrize("seed", [*range(13), 60_077])
 def test_no_wrong_rate_or_verdict(seed):
     words, line = judge(random_phantom(seed))
     assert not {"WRONG RATE", "WRONG VERDICT"} & set(words), line

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from stavos.cli.options import AddCommand, add_model, add_out, command, count, number
 from stavos.errors import InputError
 from stavos.extras import require_extra
-from stavos.model_paths import weights_in
+from stavos.model_paths import model_path, weights_in
 from stavos.runtime import reuse_memory
 
 if TYPE_CHECKING:
@@ -125,12 +125,14 @@ def evaluate(options: Namespace) -> None:
         return print_scores(
             "sequence", evaluation.score_predictions(options.data, options.predictions)
         )
-    model = load_model(options.model, options.device)
+    # ONNX graphs take crops alone.
+    name = str(weights_in(model_path(options.model))) if options.whole_frames else options.model
+    model = load_model(name, options.device)
     rows = list(
         evaluation.score_model(_annotated(options), model, options.guide, options.whole_frames)
     )
     print_scores("sequence", rows)
-    if known := [name for name, _ in rows if name in model.trained_on]:
+    if known := [one for one, _ in rows if one in model.trained_on]:
         print(
             f"This model was trained on {', '.join(known)}: those scores flatter it.",
             file=sys.stderr,
