@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import cv2
@@ -123,6 +124,19 @@ def robots_well(scratch: Path) -> Path:
     return folder
 
 
+def against_reading(well: Path, analyze: Callable[[], Cost]) -> None:
+    def read() -> None:
+        for one in well.iterdir():
+            tifffile.imread(one, maxworkers=1)
+
+    runs = [(analyze(), call_cost(read).cpu_s) for _ in range(3)]
+    ratio, cost = median(one.cpu_s / read_s for one, read_s in runs), runs[1][0]
+    show(
+        "a robot's well, cold, CPU",
+        f"{cost.cpu_s:.1f} s, {ratio:.2f}x reading, {cost.peak_mb:.0f} MB",
+    )
+
+
 def over_grpc(scratch: Path) -> None:
     def embedded() -> None:
         for clip in CLIPS:
@@ -193,14 +207,7 @@ def main() -> None:
             f"{long.cpu_s:.1f} s, {long.cpu_s / bare.cpu_s:.1f}x 208, {long.peak_mb:.0f} MB",
         )
         folder = robots_well(scratch)
-        read = call_cost(
-            lambda: [tifffile.imread(one, maxworkers=1).size for one in folder.iterdir()]
-        )
-        robot = analyze(folder, "--no-media")
-        show(
-            "a robot's well, cold, CPU",
-            f"{robot.cpu_s:.1f} s, {robot.cpu_s / read.cpu_s:.2f}x reading, {robot.peak_mb:.0f} MB",
-        )
+        against_reading(folder, lambda: analyze(folder, "--no-media"))
         shutil.rmtree(folder)
         over_grpc(scratch)
     show("stavos --help, wall", f"{command_cost([*STAVOS, '--help'], 5).wall_s:.2f} s")

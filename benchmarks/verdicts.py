@@ -73,12 +73,16 @@ def judge(phantom: Phantom, model: str = "compact") -> tuple[list[str], str]:
     )
     words = ["measurable", "right rate" if right else "WRONG RATE"]
     words += ["EVENT MISSED"] * bool(wanted - flags) + ["FALSE FLAG"] * bool(flags - wanted)
+    if summary.ef_percent is not None:
+        error = abs(summary.ef_percent - drawn.ef_percent)
+        words.append("ef within 5" if error <= 5 else "ef within 10" if error <= 10 else "EF OFF")
+        line += f" EF {summary.ef_percent:.0f} for {drawn.ef_percent:.0f}."
     return words, line
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=60_000)
+    parser.add_argument("--first-seed", type=int, default=90_000)
     parser.add_argument("--count", type=int, default=208)
     parser.add_argument("--model", default="compact")
     options, counts = parser.parse_args(), Counter[str]()

@@ -19,6 +19,7 @@ from stavos.cli.options import (
     reading,
 )
 from stavos.errors import InputError
+from stavos.runtime import reuse_memory
 
 _INPUT = "a video, a stack or a folder of frames"
 
@@ -95,6 +96,7 @@ def analyze(options: Namespace) -> None:
     else:
         from stavos import embedded
 
+        reuse_memory()
         embedded.analyze(
             options.input, options.out, model=options.model, device=options.device, **settings
         )

@@ -68,12 +68,14 @@ class Footage:
             if (pixels.shape, pixels.dtype) != self._layout:
                 raise InputError(f"frame {len(self)} is not of the first frame's size and depth")
             check_size(len(self) + 1, *self.shape)
-            small = shrink(pixels, self.thumbnail_factor)
+            reduced = shrink(pixels, self._reduced)
+            shortcut, rest = divmod(self.thumbnail_factor, self._reduced)
+            small = shrink(pixels, self.thumbnail_factor) if rest else shrink(reduced, shortcut)
             thumbnails.append(to_grey(small))
             if self._reduced == 1:
                 self._small.append(small)
             self._stamps.append(frame.time_s)
-            self._cache.append(shrink(pixels, self._reduced))
+            self._cache.append(reduced)
             if self._cache[0].nbytes * len(self) > CACHE_BYTES:
                 self._reduced, self._small = 2 * self._reduced, []
                 for index, cached in enumerate(self._cache):
