@@ -71,8 +71,8 @@ class _Plan:
 
     A network errs differently in each turned, mirrored and zoomed view. Where frames are averaged
     with their twins, only delegates are visited, each in one view, and every mask is a mean of
-    delegates' masks: an ensemble for less than the price of one pass. The guide's picture is the mean
-    of its own and its alternates'.
+    delegates' masks: an ensemble for less than the price of one pass. The guide's picture is the
+    mean of its own and its alternates'.
     """
 
     def __init__(self, crop: Crop, averages_twins: bool) -> None:
