@@ -12,4 +12,6 @@ def sta_score(grey: Array, mask: Array) -> float:
     """The mean Sobel magnitude between the dilated and the eroded mask; 0 for an empty mask."""
     band = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_GRADIENT, _KERNEL)
     along_x, along_y = cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1)
-    return float(cv2.mean(cv2.magnitude(along_x, along_y), band)[0])
+    # Not OpenCV's magnitude and mean, whose last digit varies from run to run.
+    squares = (along_x**2 + along_y**2)[band > 0]
+    return float(np.sqrt(squares, dtype=float).mean()) if len(squares) else 0.0
