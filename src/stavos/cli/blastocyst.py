@@ -59,7 +59,7 @@ def _weights(options: Namespace) -> Path:
             "`stavos blastocyst train DATA --out DIR`, then pass --weights DIR/model.safetensors"
         )
     require_extra("torch", "the blastocyst assay")
-    return Path(weights_in(options.weights))
+    return weights_in(options.weights)
 
 
 def train(options: Namespace) -> None:
