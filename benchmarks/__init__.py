@@ -1,5 +1,5 @@
 """Measurements of accuracy and speed. Run each as `python -m benchmarks.NAME`."""
 
-from stavos.runtime import use_one_thread
+from stavos.runtime.process import use_one_thread
 
 use_one_thread()

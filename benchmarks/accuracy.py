@@ -11,19 +11,13 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from benchmarks.harness import (
-    OUTLINED,
-    analyse,
-    outline,
-    reference,
-    video,
-    warped_beats,
-    with_noise,
-)
+from benchmarks.medaka import OUTLINED, outline, reference, video
 from stavos.arrays import Array
-from stavos.geometry import iou, to_grey
+from stavos.embedded import examine_frames
+from stavos.imaging.geometry import iou, to_grey
+from stavos.networks.loading import load_model
+from stavos.phantom.edits import warped_beats, with_noise, worn
 from stavos.phantom.film import Phantom, film
-from stavos.services.segmenter.models import load_model
 
 
 def _same(image: Array) -> Array:
@@ -58,12 +52,15 @@ def _ef(value: float | None) -> float:
 
 def score_video(name: str, model: str) -> dict[str, float]:
     frames, (ed, ed_mask), (es, es_mask) = video(name), outline(name, "ed"), outline(name, "es")
-    guided, free = analyse(frames, guide=(ed, ed_mask), model=model), analyse(frames, model=model)
+    guided, free = (
+        examine_frames(frames, guide=(ed, ed_mask), model=model),
+        examine_frames(frames, model=model),
+    )
     scores = {
         "rate error": _ef(free.summary.heart_rate_bpm) - float(reference(name)["heart_rate_bpm"]),
         "guided ES IoU": iou(guided.mask(es), es_mask),
         "guided ratio error": abs(guided.mask(es).sum() - es_mask.sum()) / ed_mask.sum(),
-        "guided ES confidence": guided.found.shapes.confidence[es],
+        "guided ES confidence": guided.measurements.shapes.confidence[es],
         "unguided ED IoU": iou(free.mask(ed), ed_mask),
         "EF": _ef(free.summary.ef_percent),
         "EF SD": _ef(free.summary.ef_sd_percent),
@@ -71,7 +68,7 @@ def score_video(name: str, model: str) -> dict[str, float]:
     errors, overlaps = [], []
     for ef_percent in (5, 20, 45, 70):
         warped, masks, truth = warped_beats(frames[ed], ed_mask, ef_percent)
-        result = analyse(warped, guide=(0, ed_mask), model=model)
+        result = examine_frames(warped, guide=(0, ed_mask), model=model)
         errors.append(abs(_ef(result.summary.ef_percent) - truth))
         overlaps.append(
             np.mean([iou(result.mask(index), mask) for index, mask in enumerate(masks)])
@@ -82,13 +79,13 @@ def score_video(name: str, model: str) -> dict[str, float]:
         changed = (
             with_noise(frames, 10) if change == "noisier" else [of_frame(one) for one in frames]
         )
-        result = analyse(changed, model=model)
+        result = examine_frames(changed, model=model)
         scores[f"{change}: EF change"] = _ef(result.summary.ef_percent) - scores["EF"]
         chambers.append(iou(result.mask(ed), of_mask(free.mask(ed).astype(np.uint8)) > 0))
     scores["changed: worst IoU with unchanged"] = min(chambers)
     ejections = [int(frame) for frame in reference(name)["ejection_frames"].split()]
     loop = [_scaled(0.5)(frame) for frame in frames[ejections[1] : ejections[6]]]
-    areas = analyse((loop * 99)[:2000], model=model).found.shapes.area_px2
+    areas = examine_frames(worn(np.stack(loop), 2000), model=model).measurements.shapes.area_px2
     scores["drift %"] = 100 * (areas[-3 * len(loop) :].max() / areas[: 3 * len(loop)].max() - 1)
     return scores
 
@@ -99,7 +96,7 @@ def score_phantoms(model: str, count: int = 40) -> None:
         rng = np.random.default_rng([seed, 1])
         varied = {"rate_bpm": rng.uniform(60, 130), "ef_percent": rng.uniform(10, 65)}
         drawn = film(replace(base, seed=seed, in_colour=bool(seed % 2), **varied))
-        found = analyse(drawn.frames, drawn.times_s, model=model).summary
+        found = examine_frames(drawn.frames, drawn.times_s, model=model).summary
         errors.append(
             (
                 _ef(found.heart_rate_bpm) - _ef(drawn.rate_bpm),

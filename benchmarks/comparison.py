@@ -14,16 +14,17 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.accuracy import left_out_model
-from benchmarks.harness import DATA, OUTLINED
 from benchmarks.measuring import call_cost
+from benchmarks.medaka import DATA, OUTLINED
 from stavos.arrays import Array
-from stavos.clip import Crop
-from stavos.geometry import CROP_DIAMETERS, Window, cut
-from stavos.networks.btformer import BTFormer, Design
+from stavos.blastocyst.btformer import BTFormer, Design
+from stavos.blastocyst.training import train_stills
+from stavos.heart.observation import Crop
+from stavos.heart.tracking import propagate
+from stavos.imaging.geometry import CROP_DIAMETERS, Window, cut
+from stavos.imaging.sharpness import sta_score
+from stavos.networks.loading import load_model
 from stavos.networks.unet import UNet
-from stavos.services.segmenter.models import load_model
-from stavos.services.segmenter.propagation import propagate
-from stavos.sharpness import sta_score
 from stavos.training.labelled import (
     WINDOW_DIAMETERS,
     WINDOW_PX,
@@ -34,7 +35,6 @@ from stavos.training.labelled import (
 from stavos.training.loop import Schedule
 from stavos.training.recipes import OUR_OUTLINES
 from stavos.training.scores import sequence_scores
-from stavos.training.stills import train_stills
 
 SIZE_PX = 96
 

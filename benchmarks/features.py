@@ -12,16 +12,16 @@ from PIL import Image
 
 import stavos
 from benchmarks.measuring import call_cost
+from benchmarks.servers import served
+from stavos.blastocyst.phantom import write_blastocysts
 from stavos.cli import main as command_line
 from stavos.client import Client
-from stavos.embedded import pipeline
-from stavos.phantom.blastocyst import write_blastocysts
+from stavos.embedded import LocalStages
+from stavos.experiments.analysis import report_screen
+from stavos.experiments.logistic import logistic
+from stavos.experiments.plate import ROWS, Place, Plate, PlateMap, Treatment, WellResult
 from stavos.phantom.film import Phantom, film, write_video
-from stavos.plates.logistic import logistic
-from stavos.plates.plate import ROWS, Place, Plate, PlateMap, Treatment, WellResult
 from stavos.results import Status, Summary
-from stavos.services.segmenter.backend import Models
-from tests.processes import Servers
 
 Work = dict[str, Callable[[], object]]
 
@@ -79,7 +79,7 @@ def plates(scale: int) -> Work:
             summary = Summary(Status.BEATING, "", heart_rate_bpm=float(rate), ef_percent=float(ef))
             wells.append(WellResult(Place(f"{well}_{loop}", well, loop=loop), "", "", summary))
     plate = Plate("plate", tuple(wells), PlateMap(tuple(treatments)))
-    return {"plate statistics and report": lambda: pipeline(Models()).report(plate)}
+    return {"plate statistics and report": lambda: report_screen(LocalStages(), plate)}
 
 
 def blastocysts(folder: Path, scale: int) -> Work:
@@ -107,8 +107,8 @@ def main() -> None:
     seconds: dict[str, list[float]] = {}
     with (
         TemporaryDirectory() as name,
-        Servers(Path(name)) as servers,
-        Client(servers.serve().ready().address) as client,
+        served() as server,
+        Client(server.address) as client,
     ):
         for run, scale in enumerate((1, 1, 10)):  # the first run pays for the imports
             (folder := Path(name, str(run))).mkdir()

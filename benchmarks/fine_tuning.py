@@ -11,12 +11,12 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.accuracy import left_out_model
 from benchmarks.comparison import crops
-from benchmarks.harness import DATA
+from benchmarks.medaka import DATA
 from stavos.cli.training import LEARNING_RATE, STEPS
-from stavos.clip import Crop
+from stavos.heart.observation import Crop
+from stavos.heart.tracking import propagate
 from stavos.networks.checkpoints import load_stavos, weights_bytes
-from stavos.services.segmenter.models import load_model
-from stavos.services.segmenter.propagation import propagate
+from stavos.networks.loading import load_model
 from stavos.training.clips import Recipe
 from stavos.training.labelled import find_annotated, to_sequence
 from stavos.training.loop import Schedule

@@ -9,26 +9,28 @@ from typing import cast
 import numpy as np
 import torch
 
-from benchmarks.harness import footage_of, video
 from benchmarks.measuring import call_cost
+from benchmarks.medaka import video
 from benchmarks.speed import papers_way_s, show
 from stavos.arrays import Array
-from stavos.clip import Crop
-from stavos.geometry import iou
-from stavos.model_paths import WEIGHTS
+from stavos.heart.chambers.finder import finder_for
+from stavos.heart.observation import Crop
+from stavos.heart.preparation import prepare
+from stavos.heart.tracking import Model, propagate
+from stavos.imaging.geometry import iou
 from stavos.networks.checkpoints import weights_bytes
 from stavos.networks.paper import Paper
-from stavos.services.segmenter.propagation import Model, propagate
-from stavos.services.segmenter.torch_model import TorchModel
-from stavos.services.sta.chambers import finder_for
-from stavos.services.sta.prepare import prepare
-from stavos.serving.limits import core_count
+from stavos.networks.paths import WEIGHTS
+from stavos.networks.torch_model import TorchModel
+from stavos.recordings.footage import Footage
+from stavos.recordings.recording import Recording
+from stavos.runtime.process import core_count
 from stavos.settings import Settings
 
 
 def crop_for(model: Model, frames: int) -> Crop:
     found = prepare(
-        footage_of(video("N0080")),
+        Footage(Recording.of(video("N0080"), np.arange(208) / 15)),
         Settings(),
         finder_for("compact"),
         model.crop_px,
@@ -51,7 +53,7 @@ def run(weights: Path, device: str, clips: int, frames: int) -> tuple[float, flo
 class _NoNetwork:
     """Costs nothing, which leaves the host's own work to be timed."""
 
-    crop_px, in_colour, averages_twins, batch_frames = 96, False, True, 2048
+    crop_px, in_colour, averages_same_phase, batch_frames = 96, False, True, 2048
     upload, download = staticmethod(np.asarray), staticmethod(np.concatenate)
 
     def encode(self, frames: Array) -> list[Array]:

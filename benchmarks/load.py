@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 
 from benchmarks.measuring import call_cost
+from benchmarks.servers import served
 from benchmarks.speed import show
 from stavos.client import Client
 from stavos.errors import OverloadedError
@@ -19,11 +20,13 @@ from stavos.services.gateway.database import JOBS, Database
 from stavos.services.gateway.jobs import JobTable, NewJob
 from stavos.v1 import gateway_pb2 as pb
 from stavos.v1.screen_pb2 import Plate
-from tests.processes import Postgres, Servers
 
 
-def overload(servers: Servers, video: Path) -> None:
-    with Client(servers.serve("all", "--queue-limit", 20).ready().address, patience_s=0) as client:
+def overload(video: Path) -> None:
+    with (
+        served("all", "--queue-limit", 20) as server,
+        Client(server.address, patience_s=0) as client,
+    ):
         client.analyze(video)
         accepted, refusals_ms = [], []
 
@@ -45,12 +48,12 @@ def overload(servers: Servers, video: Path) -> None:
     )
 
 
-def memory(servers: Servers, video: Path, count: int) -> None:
-    server, sizes = servers.serve().ready(), []
-    with Client(server.address) as client, ThreadPoolExecutor(3) as robots:
+def memory(video: Path, count: int) -> None:
+    sizes = []
+    with served() as server, Client(server.address) as client, ThreadPoolExecutor(3) as robots:
         for _ in range(10):
             list(robots.map(lambda _: client.analyze(video), range(count // 10)))
-            sizes.append(f"{psutil.Process(server.process.pid).memory_info().rss / 1e6:.0f}")
+            sizes.append(f"{psutil.Process(server.pid).memory_info().rss / 1e6:.0f}")
     show(f"MB after each tenth of {count} jobs", " ".join(sizes))
 
 
@@ -81,18 +84,17 @@ def table_size(url: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=1000)
+    parser.add_argument("--database", metavar="URL", help="an empty PostgreSQL database to fill")
     options = parser.parse_args()
-    with TemporaryDirectory() as name, Postgres() as postgres:
+    with TemporaryDirectory() as name:
         video, drawn = (
             Path(name, "v.avi"),
             film(Phantom(length_s=2.4, width_px=128, height_px=96, radius_px=18)),
         )
         write_video(video, drawn.frames, drawn.times_s)
-        with Servers(Path(name)) as servers:
-            overload(servers, video)
-        with Servers(Path(name)) as servers:
-            memory(servers, video, options.jobs)
-        for url in (f"sqlite:///{name}/table.sqlite", postgres.new_database()):
+        overload(video)
+        memory(video, options.jobs)
+        for url in filter(None, (f"sqlite:///{name}/table.sqlite", options.database)):
             table_size(url)
 
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
@@ -16,13 +17,13 @@ import psutil
 import tifffile
 
 import stavos
-from benchmarks.harness import DATA, video
 from benchmarks.measuring import STAVOS, Cost, call_cost, command_cost
+from benchmarks.medaka import DATA, video
+from benchmarks.servers import served
 from stavos.client import Client
+from stavos.experiments.plate import ROWS
 from stavos.phantom.film import write_video
-from stavos.plates.plate import ROWS
 from stavos.recordings.folder import read_image
-from tests.processes import Servers
 
 #: The videos of 207 to 209 frames.
 CLIPS = [DATA / "medaka" / f"{name}.avi" for name in ("N0072", "N0076", "N0080", "N0084", "N0094")]
@@ -34,8 +35,8 @@ def show(path: str, figures: str) -> None:
 
 def decoding_floor() -> float:
     def decode() -> None:
-        for clip in CLIPS:
-            capture = cv2.VideoCapture(str(clip))
+        for observation in CLIPS:
+            capture = cv2.VideoCapture(str(observation))
             while capture.read()[0]:
                 pass
 
@@ -137,23 +138,25 @@ def against_reading(well: Path, analyze: Callable[[], Cost]) -> None:
     )
 
 
-def over_grpc(scratch: Path) -> None:
+def over_grpc() -> None:
     def embedded() -> None:
-        for clip in CLIPS:
-            stavos.analyze(clip)
+        for observation in CLIPS:
+            stavos.analyze(observation)
 
     embedded()
     own_s = call_cost(embedded, 3).cpu_s / len(CLIPS)
-    with Servers(scratch) as servers:
-        stages, options = servers.stages()
-        stages["gateway"] = servers.serve("gateway", *options).ready()
-        processes = {name: psutil.Process(one.process.pid) for name, one in stages.items()}
+    with ExitStack() as running:
+        names = ("sta", "segmenter", "analytics", "renderer")
+        stages = {name: running.enter_context(served(name)) for name in names}
+        options = [f"--{name}={one.address}" for name, one in stages.items()]
+        stages["gateway"] = running.enter_context(served("gateway", *options))
+        processes = {name: psutil.Process(one.pid) for name, one in stages.items()}
         processes["client"] = psutil.Process()
         with Client(stages["gateway"].address) as client:
             client.fetch(CLIPS[0])
             before = {name: sum(one.cpu_times()[:2]) for name, one in processes.items()}
-            for clip in CLIPS * 3:
-                client.fetch(clip)
+            for observation in CLIPS * 3:
+                client.fetch(observation)
         spent = {
             name: (sum(one.cpu_times()[:2]) - before[name]) / 15 for name, one in processes.items()
         }
@@ -209,7 +212,7 @@ def main() -> None:
         folder = robots_well(scratch)
         against_reading(folder, lambda: analyze(folder, "--no-media"))
         shutil.rmtree(folder)
-        over_grpc(scratch)
+        over_grpc()
     show("stavos --help, wall", f"{command_cost([*STAVOS, '--help'], 5).wall_s:.2f} s")
     show(
         "import stavos.client, wall",

@@ -2,82 +2,10 @@
 
 import argparse
 from collections import Counter
-from typing import get_args
 
-import numpy as np
-
-from benchmarks.harness import analyse
-from stavos.phantom.film import Condition, Phantom, film
-
-_FLAGS = {
-    "pause": {"pause"},
-    "arrest": {"pause"},
-    "block": {"av_block"},
-    "dropped": {"pause", "av_block"},
-    "premature": {"irregular"},
-    "jump": {"moved"},
-    "gap": {"frame_gap"},
-}
-
-
-def random_phantom(seed: int) -> Phantom:
-    rng = np.random.default_rng([seed, 4])
-    conditions = ["healthy"] * 3 + list(get_args(Condition))
-    condition = conditions[seed % len(conditions)]
-    rate = float(np.exp(rng.uniform(np.log(40 if condition == "block" else 20), np.log(350))))
-    beats = 12 if condition in ("block", "arrest", "gap") else 8
-    fps = float(rng.choice([fps for fps in (13, 15, 25, 30, 40) if 4.2 <= 60 * fps / rate <= 46]))
-    return Phantom(
-        seed=seed,
-        rate_bpm=rate,
-        ef_percent=rng.uniform(15, 65),
-        condition=condition,
-        fps=fps,
-        length_s=max(6.0, min(beats * 60 / rate, 26)),
-        width_px=192,
-        height_px=144,
-        radius_px=rng.uniform(10, 28),
-        noise=rng.uniform(1, 8),
-        contrast=rng.uniform(0.35, 1.1),
-        faint=rng.uniform(-1, 0.5),
-        in_colour=bool(rng.integers(2)),
-    )
-
-
-def judge(phantom: Phantom, model: str = "compact") -> tuple[list[str], str]:
-    """What happened, as words to count, and a line that describes it."""
-    drawn = film(phantom)
-    summary = analyse(drawn.frames, drawn.times_s, model=model).summary
-    line = f"{phantom.seed} {phantom.condition} {drawn.rate_bpm or 0:.1f} bpm: {summary.reason}"
-    if phantom.condition in ("dead", "empty"):
-        right = summary.status == {"dead": "no_beat", "empty": "empty"}[phantom.condition]
-        wrong = "WRONG RATE" if summary.status == "beating" else "WRONG VERDICT"
-        return ["without a beat", "right verdict" if right else wrong], line
-    if summary.heart_rate_bpm is None or drawn.rate_bpm is None:
-        return [
-            "measurable",
-            "ABSTAINED" if summary.status == "unreliable" else "WRONG VERDICT",
-        ], line
-    # A beat cut by the clip's edge may be counted or not, which moves a rate that holds a pause.
-    rates = [
-        60 / np.diff(drawn.beats_s[a : len(drawn.beats_s) - b]).mean()
-        for a in (0, 1)
-        for b in (0, 1)
-    ]
-    right = (
-        min(abs(summary.heart_rate_bpm / rate - 1) for rate in rates if np.isfinite(rate)) <= 0.01
-    )
-    flags, wanted = (
-        set(summary.flags) - {"ventricle_unresolved", "undersampled"},
-        _FLAGS.get(phantom.condition, set()),
-    )
-    words = ["measurable", "right rate" if right else "WRONG RATE"]
-    words += ["EVENT MISSED"] * bool(wanted - flags) + ["FALSE FLAG"] * bool(flags - wanted)
-    if summary.ef_percent is not None:
-        error = abs(summary.ef_percent - drawn.ef_percent)
-        words.append("ef within 5" if error <= 5 else "ef within 10" if error <= 10 else "EF OFF")
-        line += f" EF {summary.ef_percent:.0f} for {drawn.ef_percent:.0f}."
-    return words, line
+from stavos.embedded import examine_frames
+from stavos.phantom.film import film
+from stavos.phantom.trials import judge, random_phantom
 
 
 def main() -> None:
@@ -87,7 +15,9 @@ def main() -> None:
     parser.add_argument("--model", default="compact")
     options, counts = parser.parse_args(), Counter[str]()
     for seed in range(options.first_seed, options.first_seed + options.count):
-        words, line = judge(random_phantom(seed), options.model)
+        drawn = film(phantom := random_phantom(seed))
+        found = examine_frames(drawn.frames, drawn.times_s, model=options.model)
+        words, line = judge(phantom, drawn, found.summary)
         counts.update(words)
         if faults := [word for word in words if word.isupper()]:
             print(*faults, line, flush=True)

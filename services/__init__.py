@@ -1,1 +1,1 @@
-"""The five services. Import them as `stavos.services`."""
+"""The five services, installed as `stavos.services`. Among themselves they import relatively."""

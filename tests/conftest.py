@@ -1,9 +1,8 @@
 import pytest
 from hypothesis import settings
 
-from benchmarks import harness
 from stavos.phantom.film import Phantom, film, write_video
-from tests import processes
+from tests import processes, real
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -13,9 +12,9 @@ SMALL = Phantom(seed=11, length_s=3, width_px=160, height_px=128, radius_px=24, 
 
 @pytest.fixture(scope="session")
 def data():
-    if not (harness.DATA / "medaka").is_dir():
+    if not (real.DATA / "medaka").is_dir():
         pytest.skip("the real recordings are absent; set STAVOS_DATA to their folder")
-    return harness.DATA
+    return real.DATA
 
 
 @pytest.fixture(scope="session")

@@ -1,23 +1,25 @@
 """AnalyticsService."""
 
-from stavos.clip import Clip, Tracking
-from stavos.plates.plate import Plate
-from stavos.services.analytics.morphology import measure_blastocyst
-from stavos.services.analytics.verdict import measure
+from stavos.blastocyst.morphology import measure_blastocyst
+from stavos.experiments.plate import Plate
+from stavos.heart.observation import Observation, Tracking
+from stavos.heart.verdict import measure
 from stavos.serving.wire import from_message, optional, to_array, to_message
 from stavos.v1 import analytics_pb2 as pb
 
 
 class AnalyticsServicer:
     def Measure(self, request: pb.MeasureRequest, context: object = None) -> pb.MeasureResponse:
-        found = measure(from_message(Clip, request.clip), optional(Tracking, request, "tracking"))
+        found = measure(
+            from_message(Observation, request.observation), optional(Tracking, request, "tracking")
+        )
         return to_message(pb.MeasureResponse, measurements=found)
 
     def CompareWells(
         self, request: pb.CompareWellsRequest, context: object = None
     ) -> pb.CompareWellsResponse:
         # SciPy takes as long to import as a well takes to analyse.
-        from stavos.services.analytics.comparison import compare_wells
+        from stavos.experiments.comparison import compare_wells
 
         statistics = compare_wells(from_message(Plate, request.plate))
         return to_message(pb.CompareWellsResponse, statistics=statistics)

@@ -12,7 +12,7 @@ from alembic.config import Config
 from alembic.util import CommandError
 
 from stavos.errors import InputError, OverloadedError, UnavailableError
-from stavos.extras import require_extra
+from stavos.runtime.extras import require_extra
 
 METADATA = sa.MetaData()
 

@@ -10,9 +10,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from stavos.errors import NotFoundError, OverloadedError
-from stavos.services.gateway.database import JOBS, SCREENS, Database
 from stavos.v1 import gateway_pb2 as pb
 from stavos.v1.screen_pb2 import Plate
+
+from .database import JOBS, SCREENS, Database
 
 UNFINISHED = JOBS.c.state.in_([pb.STATE_QUEUED, pb.STATE_RUNNING])
 _VIEW = sa.select(JOBS.c.number, JOBS.c.job, JOBS.c.state, JOBS.c.attempts)

@@ -6,14 +6,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from stavos.services.gateway.database import JOBS, Database
-from stavos.services.gateway.jobs import UNFINISHED, job_of
+from stavos.runtime.crashes import may_start
 from stavos.v1 import gateway_pb2 as pb
 
-#: A job that was in hand at this many crashes runs alone from then on. A recording that kills its
-#: worker then takes no other job down with it, and the jobs that stood beside it finish.
-_SUSPECT_CRASHES = 2
-MOST_CRASHES = 5
+from .database import JOBS, Database
+from .jobs import UNFINISHED, job_of
+
 _RUNNING, _QUEUED = JOBS.c.state == pb.STATE_RUNNING, JOBS.c.state == pb.STATE_QUEUED
 
 
@@ -40,7 +38,7 @@ class Leases:
             running = connection.scalars(sa.select(JOBS.c.crashes).where(_RUNNING)).all()
             oldest = sa.select(JOBS).where(_QUEUED, JOBS.c.due_s <= now).order_by(JOBS.c.number)
             row = connection.execute(oldest.limit(1)).first()
-            if row is None or (running and max(row.crashes, *running) >= _SUSPECT_CRASHES):
+            if row is None or not may_start(row.crashes, running):
                 return None
             taken = {
                 "state": pb.STATE_RUNNING,

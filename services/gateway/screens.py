@@ -6,17 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from stavos.errors import DeniedError, InputError
-from stavos.jobs import Job, State
-from stavos.plates.finding import find_recordings, place_name, place_of
-from stavos.plates.plate import Plate, PlateMap, WellResult, in_plate_order, well_name
-from stavos.plates.plate_map import read_plate_map
+from stavos.experiments.finding import find_recordings, place_name, place_of
+from stavos.experiments.plate import Plate, PlateMap, WellResult, in_plate_order, well_name
+from stavos.experiments.plate_map import read_plate_map
 from stavos.results import Status, Summary
-from stavos.services.gateway.jobs import NewJob
+from stavos.serving.jobs import Job, State
 from stavos.serving.uploads import check_name, is_allowed, resolve_uri
 from stavos.serving.wire import from_message, to_message
 from stavos.settings import File, Settings
 from stavos.v1 import gateway_pb2 as pb
 from stavos.v1 import screen_pb2
+
+from .jobs import NewJob
 
 
 def plan(

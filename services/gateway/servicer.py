@@ -8,17 +8,19 @@ from typing import Any
 
 from stavos import __version__
 from stavos.errors import InputError, NotConfiguredError, NotFoundError, UnavailableError
-from stavos.jobs import Job
-from stavos.services.gateway import screens
-from stavos.services.gateway.jobs import JobTable, NewJob
-from stavos.services.gateway.pipeline import Pipeline
-from stavos.services.gateway.store import Store
-from stavos.services.gateway.worker import Changes, input_part, result_part
+from stavos.experiments.analysis import report_screen
 from stavos.serving.calls import current_call
+from stavos.serving.jobs import Job
 from stavos.serving.uploads import chunks_of, received_files, resolve_source, resolve_uri
 from stavos.serving.wire import from_message
 from stavos.settings import MAX_SMALL_FILE_BYTES, Settings
 from stavos.v1 import gateway_pb2 as pb
+
+from . import screens
+from .jobs import JobTable, NewJob
+from .stages import ServiceStages
+from .store import Store
+from .worker import Changes, input_part, result_part
 
 _UNFINISHED = (pb.STATE_QUEUED, pb.STATE_RUNNING)
 
@@ -33,11 +35,11 @@ class GatewayServicer:
         self,
         table: JobTable,
         store: Store,
-        pipeline: Pipeline,
+        stages: ServiceStages,
         changes: Changes,
         roots: Sequence[Path],
     ) -> None:
-        self._table, self._store, self._pipeline = table, store, pipeline
+        self._table, self._store, self._stages = table, store, stages
         self._changes, self._roots = changes, roots
 
     def Analyze(self, requests: Iterator[pb.AnalyzeRequest], context: object) -> pb.AnalyzeResponse:
@@ -62,7 +64,7 @@ class GatewayServicer:
 
     def _accept(self, spec: pb.JobSpec, requests: Iterator[Any]) -> pb.Job:
         blastocyst = spec.assay == pb.ASSAY_BLASTOCYST
-        if blastocyst and not self._pipeline.describe().segments_blastocysts:
+        if blastocyst and not self._stages.describe().segments_blastocysts:
             raise NotConfiguredError("the operator has configured no blastocyst weights")
         job_id, uploads = uuid.uuid4().hex, list[str]()
         try:
@@ -165,7 +167,9 @@ class GatewayServicer:
     def ReportScreen(
         self, request: pb.ReportScreenRequest, context: object
     ) -> Iterator[pb.ReportScreenResponse]:
-        for file in self._pipeline.report(screens.so_far(*self._table.screen_jobs(request.id))):
+        for file in report_screen(
+            self._stages, screens.so_far(*self._table.screen_jobs(request.id))
+        ):
             for chunk in chunks_of(file.name, BytesIO(file.content)):
                 yield pb.ReportScreenResponse(chunk=chunk)
 
@@ -179,5 +183,5 @@ class GatewayServicer:
     def DescribeServer(
         self, request: pb.DescribeServerRequest, context: object
     ) -> pb.DescribeServerResponse:
-        model = self._pipeline.describe()
+        model = self._stages.describe()
         return pb.DescribeServerResponse(version=__version__, model_sha256=model.model_sha256)

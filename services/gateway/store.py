@@ -9,7 +9,7 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Protocol
 
 from stavos.errors import NotFoundError, UnavailableError
-from stavos.extras import require_extra
+from stavos.runtime.extras import require_extra
 
 
 class Store(Protocol):

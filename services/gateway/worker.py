@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from stavos.blastocyst.analysis import analyze_blastocyst
 from stavos.errors import (
     CancelledError,
     InputError,
@@ -16,17 +17,21 @@ from stavos.errors import (
     StavosError,
     UnauthenticatedError,
 )
-from stavos.services.gateway.jobs import JobTable
-from stavos.services.gateway.leases import MOST_CRASHES, Lease, Leases
-from stavos.services.gateway.pipeline import Pipeline
-from stavos.services.gateway.store import FolderStore, Store
+from stavos.heart.analysis import analyze_heart
+from stavos.runtime.crashes import given_up
 from stavos.serving import metrics
 from stavos.serving.calls import Call, working_on
 from stavos.serving.guard import LONGEST_CALL_S, public_error
 from stavos.serving.uploads import chunks_of, resolve_source
-from stavos.settings import File
+from stavos.serving.wire import from_message, to_message
+from stavos.settings import File, Settings
+from stavos.v1 import blastocyst_pb2, recording_pb2, results_pb2
 from stavos.v1 import gateway_pb2 as pb
-from stavos.v1 import recording_pb2, results_pb2
+
+from .jobs import JobTable
+from .leases import Lease, Leases
+from .stages import ServiceStages, Upload
+from .store import FolderStore, Store
 
 log = logging.getLogger(__name__)
 _POLL_S = 0.25
@@ -63,11 +68,11 @@ class Workers:
         self,
         leases: Leases,
         store: Store,
-        pipeline: Pipeline,
+        stages: ServiceStages,
         roots: Sequence[Path],
         sta_reads_store: bool,
     ) -> None:
-        self._leases, self._store, self._pipeline = leases, store, pipeline
+        self._leases, self._store, self._stages = leases, store, stages
         self._roots, self._sta_reads_store = roots, sta_reads_store
         self.changes = Changes()
         self._draining, self._abandoned = threading.Event(), threading.Event()
@@ -125,11 +130,8 @@ class Workers:
     def _attempt(self, lease: Lease) -> pb.Job | None:
         """The job as it ended, or None if it goes back to the queue."""
         job = pb.Job.FromString(lease.job.SerializeToString())
-        if lease.crashes >= MOST_CRASHES:
-            job.state, job.error_code = pb.STATE_FAILED, "INTERNAL"
-            job.error = (
-                f"{job.name}: its analysis crashed {lease.crashes} times; see the server's log"
-            )
+        if reason := given_up(job.name, lease.crashes):
+            job.state, job.error_code, job.error = pb.STATE_FAILED, "INTERNAL", reason
             return job
         try:
             for file in self._analyze(lease, job):
@@ -150,27 +152,24 @@ class Workers:
         self._store.remove(result_part(job))
         return None
 
-    def _analyze(self, lease: Lease, job: pb.Job) -> list[recording_pb2.File]:
+    def _analyze(self, lease: Lease, job: pb.Job) -> list[File]:
         """Sets the job's findings, and returns its files."""
-        source, settings = lease.spec.source, lease.spec.settings
+        source, settings = lease.spec.source, from_message(Settings, lease.spec.settings)
         if lease.spec.assay == pb.ASSAY_BLASTOCYST:
             if source.uris:
                 image = File.read(resolve_source(source.uris, self._roots)[0])
             else:
                 image = File(lease.uploads[0], b"".join(one.data for one in self._chunks(lease)))
-            message = recording_pb2.File(**vars(image))
-            morphology, files = self._pipeline.analyze_blastocyst(
-                message, settings.um_per_px or None
-            )
-            job.morphology.CopyFrom(morphology)
+            morphology, files = analyze_blastocyst(self._stages, image, settings.um_per_px)
+            job.morphology.CopyFrom(to_message(blastocyst_pb2.Morphology, **vars(morphology)))
             return files
         chunks = self._chunks(lease)
         if self._sta_reads_store and isinstance(self._store, FolderStore):
             folder = self._store.root / input_part(job.id)
             uris = [*source.uris, *((folder / name).as_uri() for name in lease.uploads)]
             source, chunks = recording_pb2.Source(name=source.name, uris=uris), iter(())
-        summary, files = self._pipeline.analyze(source, settings, chunks)
-        job.summary.CopyFrom(summary)
+        summary, files = analyze_heart(self._stages, Upload(source, chunks), settings)
+        job.summary.CopyFrom(to_message(results_pb2.Summary, **vars(summary)))
         return files
 
     def _chunks(self, lease: Lease) -> Iterator[recording_pb2.Chunk]:

@@ -1,11 +1,11 @@
 """RendererService."""
 
-from stavos.clip import Clip, Measurements, Preview, Tracking
-from stavos.plates.plate import Plate, Statistics
-from stavos.results import Morphology
-from stavos.services.renderer.blastocyst import render_blastocyst
-from stavos.services.renderer.recording import render_recording
-from stavos.services.renderer.screen import render_screen
+from stavos.blastocyst.report import render_blastocyst
+from stavos.blastocyst.results import Morphology
+from stavos.experiments.plate import Plate, Statistics
+from stavos.heart.observation import Measurements, Observation, Preview, Tracking
+from stavos.reports.recording import render_recording
+from stavos.reports.screen import render_screen
 from stavos.serving.limits import Gate
 from stavos.serving.wire import from_message, optional, to_array, to_message
 from stavos.settings import File, Settings
@@ -20,7 +20,7 @@ class RendererServicer:
         hashes = {field.name: value for field, value in request.provenance.ListFields()}
         with self._gate.entered():
             files = render_recording(
-                from_message(Clip, request.clip),
+                from_message(Observation, request.observation),
                 optional(Tracking, request, "tracking"),
                 from_message(Preview, request.preview),
                 from_message(Measurements, request.measurements),

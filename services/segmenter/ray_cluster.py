@@ -12,8 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from stavos.services.segmenter.backend import Backend, Models
-from stavos.services.segmenter.models import load_model
+from stavos.networks.backend import Backend, Models
+from stavos.networks.loading import load_model
 
 
 def _set_environment(home: Path, private: bool) -> None:
@@ -65,7 +65,7 @@ def ray_backend(address: str, models: Models, most_replicas: int) -> Iterator[Ba
     with connected(address, most_replicas):
         from ray import serve
 
-        from stavos.services.segmenter.ray_replica import RayBackend, replicas
+        from .ray_replica import RayBackend, replicas
 
         application = replicas(models, 1, most_replicas, private=address == "local")
         yield RayBackend(serve.run(application, name="stavos", route_prefix=None))

@@ -12,13 +12,13 @@ from ray.exceptions import RayActorError, RayTaskError
 from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 
 from stavos.arrays import Array
-from stavos.clip import Crop, Tracking
 from stavos.errors import CancelledError, OverloadedError, StavosError, UnavailableError
-from stavos.runtime import use_one_thread
-from stavos.services.segmenter.backend import Description, LocalBackend, Models
+from stavos.heart.observation import Crop, Description, Tracking
+from stavos.networks.backend import LocalBackend, Models
+from stavos.runtime.process import use_one_thread
 from stavos.settings import File
 
-#: Clips in one batch. A GPU wants many lanes; a CPU gains from few, and its replicas share work.
+#: Clips in one batch. A GPU wants many frames; a CPU gains from few, and its replicas share work.
 _BATCH = {"cuda": 64, "cpu": 4}
 _QUEUE = 256
 _GPU_SHARE = 0.5

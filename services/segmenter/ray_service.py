@@ -12,16 +12,17 @@ import prometheus_client
 from ray import serve
 
 from stavos.errors import UnavailableError
-from stavos.services.segmenter.backend import Models
-from stavos.services.segmenter.ray_replica import (
+from stavos.networks.backend import Models
+from stavos.serving import metrics
+from stavos.serving.connection import Credentials, is_loopback, split_address
+from stavos.serving.server import Server
+
+from .ray_replica import (
     RayBackend,
     keep_replica_port_on_loopback,
     replicas,
 )
-from stavos.services.segmenter.servicer import SegmenterServicer
-from stavos.serving import metrics
-from stavos.serving.connection import Credentials, is_loopback, split_address
-from stavos.serving.server import Server
+from .servicer import SegmenterServicer
 
 
 class Front:

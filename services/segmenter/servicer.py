@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from stavos.clip import Crop
-from stavos.services.segmenter.backend import Backend
-from stavos.services.segmenter.propagation import check_crop
+from stavos.heart.observation import Crop
+from stavos.heart.tracking import check_crop
+from stavos.networks.backend import Backend
 from stavos.serving.calls import current_call
 from stavos.serving.wire import from_message, to_message
 from stavos.settings import File
@@ -27,7 +27,7 @@ class SegmenterServicer:
         crop, model = from_message(Crop, request.crop), self._description
         check_crop(crop, model.crop_px, model.crop_in_colour)
         tracking = self._backend.segment(crop, current_call().check)
-        self._count_frames(len(crop.frames))
+        self._count_frames(tracking.key_frame_count)
         return to_message(pb.SegmentResponse, tracking=tracking, model_sha256=model.model_sha256)
 
     def SegmentBlastocyst(

@@ -5,12 +5,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from stavos.errors import InputError
-from stavos.hashes import sha256_of
+from stavos.heart.chambers.finder import Finder
+from stavos.heart.preparation import prepare
 from stavos.recordings import open_recording
 from stavos.recordings.footage import Footage
-from stavos.recordings.recording import Selection
-from stavos.services.sta.chambers import Finder
-from stavos.services.sta.prepare import prepare
 from stavos.serving.calls import current_call
 from stavos.serving.limits import Gate
 from stavos.serving.uploads import received_files, resolve_source
@@ -41,14 +39,9 @@ class StaServicer:
 
     def _prepare(self, header: PrepareHeader, paths: list[Path]) -> PrepareResponse:
         settings = from_message(Settings, header.settings)
-        selection = Selection(settings.channel, settings.plane, settings.position)
+        selection = settings.selection
         with self._gate.entered():
             recording = open_recording(paths, selection, header.source.name)
             footage = Footage(recording, current_call().check)
             found = prepare(footage, settings, self._finder, header.crop_px, header.crop_in_colour)
-        return to_message(
-            PrepareResponse,
-            **vars(found),
-            input_sha256=sha256_of(sorted(paths)),
-            finder_sha256=self._finder.sha256,
-        )
+        return to_message(PrepareResponse, **vars(found))

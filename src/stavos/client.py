@@ -26,14 +26,14 @@ from stavos.errors import (
     StavosError,
     UnavailableError,
 )
-from stavos.jobs import Job, Screen
-from stavos.output import RECORDING_FILES, write_files
-from stavos.plates.plate import Place
+from stavos.experiments.plate import Place
 from stavos.recordings.names import files_of
 from stavos.serving.connection import Credentials, open_channel, our_errors
+from stavos.serving.jobs import Job, Screen
 from stavos.serving.uploads import chunks_of
 from stavos.serving.wire import from_message, to_message
 from stavos.settings import File, Settings
+from stavos.storage.output import RECORDING_FILES, write_files
 from stavos.v1 import gateway_pb2 as pb
 from stavos.v1.gateway_pb2_grpc import GatewayServiceStub
 

@@ -1,24 +1,35 @@
-"""All five services in this process, with no port and no database."""
+"""Every stage in this process, with no port and no database."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from stavos.output import RECORDING_FILES, check_writable, write_files
+import numpy as np
+from PIL import Image
+
+from stavos.arrays import Array, Floats
+from stavos.blastocyst.morphology import measure_blastocyst
+from stavos.blastocyst.report import render_blastocyst
+from stavos.blastocyst.results import Morphology
+from stavos.experiments.plate import Plate, Statistics
+from stavos.heart.analysis import Findings, analyze_heart, examine
+from stavos.heart.chambers.finder import Finder, finder_for
+from stavos.heart.observation import Crop, Description, Measurements, Prepared, Tracking
+from stavos.heart.preparation import prepare
+from stavos.heart.verdict import measure
+from stavos.networks.backend import LocalBackend, Models
+from stavos.recordings import open_recording
+from stavos.recordings.footage import Footage
+from stavos.recordings.names import files_of
+from stavos.recordings.recording import Recording
+from stavos.reports.recording import render_recording
+from stavos.reports.screen import render_screen
 from stavos.results import Summary
-from stavos.services.analytics.servicer import AnalyticsServicer
-from stavos.services.gateway.pipeline import Pipeline, in_process
-from stavos.services.renderer.servicer import RendererServicer
-from stavos.services.segmenter.backend import LocalBackend, Models
-from stavos.services.segmenter.servicer import SegmenterServicer
-from stavos.services.sta.chambers import finder_for
-from stavos.services.sta.servicer import StaServicer
-from stavos.serving.limits import core_count
-from stavos.serving.wire import from_message, to_message
 from stavos.settings import File, Settings
-from stavos.v1 import recording_pb2
+from stavos.storage.output import RECORDING_FILES, check_writable, write_files
 
 
 @dataclass(frozen=True)
@@ -31,21 +42,71 @@ class Analysis:
         write_files(Path(folder), [File(*file) for file in self.files.items()], RECORDING_FILES)
 
 
+@dataclass(frozen=True)
+class LocalStages:
+    """The networks are loaded on first use."""
+
+    models: Models = Models()
+
+    @cached_property
+    def _finder(self) -> Finder:
+        return finder_for(self.models.heart)
+
+    @cached_property
+    def _backend(self) -> LocalBackend:
+        return LocalBackend(self.models)
+
+    def describe(self) -> Description:
+        return self._backend.describe()
+
+    def prepare(self, source: Recording, settings: Settings, model: Description) -> Prepared:
+        return prepare(Footage(source), settings, self._finder, model.crop_px, model.crop_in_colour)
+
+    def segment(self, crop: Crop) -> tuple[Tracking, str]:
+        return self._backend.segment(crop, lambda: None), self._backend.model.sha256
+
+    def measure(self, prepared: Prepared, tracking: Tracking | None) -> Measurements:
+        return measure(prepared.observation, tracking)
+
+    def render(self, findings: Findings, settings: Settings) -> list[File]:
+        prepared = findings.prepared
+        return render_recording(
+            prepared.observation,
+            findings.tracking,
+            prepared.preview,
+            findings.measurements,
+            settings,
+            findings.hashes,
+        )
+
+    def compare_wells(self, plate: Plate) -> Statistics:
+        # SciPy takes as long to import as a well takes to analyse.
+        from stavos.experiments.comparison import compare_wells
+
+        return compare_wells(plate)
+
+    def render_screen(self, plate: Plate, statistics: Statistics) -> list[File]:
+        return render_screen(plate, statistics)
+
+    def label_blastocyst(self, image: File) -> Array:
+        return self._backend.label_blastocyst(image)
+
+    def measure_blastocyst(self, labels: Array, um_per_px: float | None) -> Morphology:
+        return measure_blastocyst(labels, um_per_px)
+
+    def render_blastocyst(self, image: File, labels: Array, found: Morphology) -> list[File]:
+        return render_blastocyst(image, labels, found)
+
+
 @lru_cache(2)
-def _pipeline(models: Models, _changed_s: float) -> Pipeline:
-    servicers = {
-        "sta": StaServicer(finder_for(models.heart), None, core_count()),
-        "segmenter": SegmenterServicer(LocalBackend(models)),
-        "analytics": AnalyticsServicer(),
-        "renderer": RendererServicer(core_count()),
-    }
-    return Pipeline({name: in_process(servicer) for name, servicer in servicers.items()})
+def _stages(models: Models, _changed_s: float) -> LocalStages:
+    return LocalStages(models)
 
 
-def pipeline(models: Models) -> Pipeline:
+def local_stages(models: Models) -> LocalStages:
     """Loaded once for as long as the weights on disk stay the same."""
     paths = (Path(models.heart), models.blastocyst)
-    return _pipeline(models, sum(path.stat().st_mtime for path in paths if path and path.exists()))
+    return _stages(models, sum(path.stat().st_mtime for path in paths if path and path.exists()))
 
 
 def analyze(
@@ -63,12 +124,28 @@ def analyze(
     """
     if out is not None:
         check_writable(Path(out), RECORDING_FILES)
-    paths = [Path(source)] if isinstance(source, Path | str) else source
-    summary, files = pipeline(Models(str(model), device)).analyze(
-        recording_pb2.Source(name=name, uris=[path.absolute().as_uri() for path in paths]),
-        to_message(recording_pb2.Settings, **vars(Settings.of(**settings))),
+    chosen = Settings.of(**settings)
+    paths = [Path(source)] if isinstance(source, Path | str) else list(source)
+    recording = open_recording(
+        files_of(paths[0]) if len(paths) == 1 else paths, chosen.selection, name
     )
-    analysis = Analysis(from_message(Summary, summary), {one.name: one.content for one in files})
+    summary, files = analyze_heart(local_stages(Models(str(model), device)), recording, chosen)
+    analysis = Analysis(summary, {one.name: one.content for one in files})
     if out is not None:
         analysis.save(out)
     return analysis
+
+
+def examine_frames(
+    frames: Sequence[Array] | Array,
+    times_s: Floats | float = 15.0,
+    guide: tuple[int, Array] | None = None,
+    model: str = "compact",
+) -> Findings:
+    """Every step but the files. `times_s` may be a frame rate; `guide` is a frame and its mask."""
+    stamps = np.arange(len(frames)) / times_s if isinstance(times_s, float | int) else times_s
+    settings = Settings()
+    if guide:
+        Image.fromarray(guide[1]).save(png := BytesIO(), "PNG")
+        settings = Settings(guide=File("guide.png", png.getvalue()), guide_frame=guide[0])
+    return examine(local_stages(Models(model)), Recording.of(frames, stamps), settings)

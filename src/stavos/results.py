@@ -24,7 +24,23 @@ class Flag(StrEnum):
 
 
 @dataclass(frozen=True)
-class Summary:
+class Pumping:
+    """Pump function. Shortening keeps its sign: a wall that bulges reads below zero."""
+
+    ef_percent: float | None = None
+    fac_percent: float | None = None
+    fs_minor_percent: float | None = None
+    fs_major_percent: float | None = None
+    edv_px3: float | None = None
+    esv_px3: float | None = None
+    sv_px3: float | None = None
+    edv_nl: float | None = None
+    esv_nl: float | None = None
+    sv_nl: float | None = None
+
+
+@dataclass(frozen=True)
+class _Timing:
     status: Status
     reason: str
     flags: tuple[Flag, ...] = ()
@@ -47,25 +63,17 @@ class Summary:
     blocked_beat_count: int | None = None
     systole_s: float | None = None
     diastole_s: float | None = None
-    ef_percent: float | None = None
-    fac_percent: float | None = None
-    fs_minor_percent: float | None = None
-    fs_major_percent: float | None = None
-    edv_px3: float | None = None
-    esv_px3: float | None = None
-    sv_px3: float | None = None
-    edv_nl: float | None = None
-    esv_nl: float | None = None
-    sv_nl: float | None = None
+
+
+@dataclass(frozen=True)
+class Summary(Pumping, _Timing):
     cardiac_output_nl_min: float | None = None
     ef_sd_percent: float | None = None
     measured_beat_count: int | None = None
 
 
 @dataclass(frozen=True)
-class Beat:
-    """One complete cycle of the ventricle."""
-
+class _Cycle:
     time_s: float
     interval_s: float
     heart_rate_bpm: float
@@ -74,16 +82,11 @@ class Beat:
     systole_s: float | None = None
     diastole_s: float | None = None
     confidence: float | None = None
-    ef_percent: float | None = None
-    fac_percent: float | None = None
-    fs_minor_percent: float | None = None
-    fs_major_percent: float | None = None
-    edv_px3: float | None = None
-    esv_px3: float | None = None
-    sv_px3: float | None = None
-    edv_nl: float | None = None
-    esv_nl: float | None = None
-    sv_nl: float | None = None
+
+
+@dataclass(frozen=True)
+class Beat(Pumping, _Cycle):
+    """One complete cycle of the ventricle."""
 
 
 @dataclass(frozen=True)
@@ -91,18 +94,3 @@ class Event:
     kind: str
     time_s: float
     duration_s: float
-
-
-@dataclass(frozen=True)
-class Morphology:
-    """Of a blastocyst. Lengths are in `unit` (um or px), and areas in its square."""
-
-    unit: str
-    diameter: float | None = None
-    area: float | None = None
-    zona_thickness: float | None = None
-    zona_variation_percent: float | None = None
-    icm_area: float | None = None
-    icm_roundness: float | None = None
-    icm_share_percent: float | None = None
-    trophectoderm_thickness: float | None = None

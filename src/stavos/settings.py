@@ -25,6 +25,15 @@ class File:
 
 
 @dataclass(frozen=True)
+class Selection:
+    """Which series to read from a file that has several. Each counts from 0."""
+
+    channel: int | None = None
+    plane: int | None = None
+    position: int | None = None
+
+
+@dataclass(frozen=True)
 class Settings:
     """protos/stavos/v1/recording.proto describes the fields."""
 
@@ -42,7 +51,14 @@ class Settings:
         """As the constructor, but the guide may be a path."""
         return cls(guide=File.read(guide) if isinstance(guide, Path | str) else guide, **values)
 
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.channel, self.plane, self.position)
+
     def __post_init__(self) -> None:
+        for name in ("fps", "um_per_px"):  # so that 15 and 15.0 give the same files
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, float(getattr(self, name)))
         if self.fps is not None and not 0.1 <= self.fps <= 100_000:
             raise InputError(f"--fps must be from 0.1 to 100000, not {self.fps:g}")
         if self.um_per_px is not None and not 0.001 <= self.um_per_px <= 1000:

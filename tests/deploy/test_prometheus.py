@@ -10,6 +10,10 @@ from urllib.request import ProxyHandler, build_opener
 import yaml
 
 from stavos.client import Client
+from stavos.embedded import LocalStages
+from stavos.heart.analysis import examine
+from stavos.recordings import open_recording
+from stavos.settings import Settings
 from tests.processes import STAGES, eventually, free_address, program
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -56,7 +60,9 @@ def test_every_query_names_metrics_that_a_running_screen_exports(servers, small_
         ]
         client.wait(jobs[-1])
     eventually(lambda: query('stavos_verdicts_total{status="beating"} == 8'))
-    eventually(lambda: query("stavos_frames_segmented_total == 8 * 45"))
+    seen = examine(LocalStages(), open_recording(small_video), Settings()).tracking.key_frame_count
+    assert seen <= 45
+    eventually(lambda: query(f"stavos_frames_segmented_total == 8 * {seen}"))
     assert query('max_over_time(stavos_screen_jobs{progress="left"}[5m]) > 0')
     assert query("max_over_time(stavos_queue_depth[5m]) > 0")
     assert len(query("count by (instance) (stavos_requests_total)")) == 5

@@ -5,12 +5,12 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from stavos.clip import Crop
 from stavos.errors import InputError
-from stavos.geometry import signed_distance
+from stavos.heart.observation import Crop
+from stavos.heart.tracking import propagate
+from stavos.imaging.geometry import signed_distance
 from stavos.networks.checkpoints import load_stavos
-from stavos.services.segmenter.models import load_model
-from stavos.services.segmenter.propagation import propagate
+from stavos.networks.loading import load_model
 
 
 def drawn_tensor(key, shape):

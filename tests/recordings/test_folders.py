@@ -7,7 +7,7 @@ import stavos
 from stavos.errors import InputError
 from stavos.recordings import open_recording
 from stavos.recordings.footage import Footage
-from stavos.recordings.recording import Selection
+from stavos.settings import Selection
 
 SPELLINGS = (
     "WE00037---D012--PO01--LO001--CO{co}--SL{sl:03}--PX32500--PW0080--IN0010--TM280--X113563--Y038077--Z224252--T{t:010}.tif",

@@ -7,10 +7,10 @@ import tifffile
 
 import stavos
 from stavos.errors import InputError
-from stavos.geometry import to_grey
+from stavos.imaging.geometry import to_grey
 from stavos.recordings import open_recording
 from stavos.recordings.footage import Footage
-from stavos.recordings.recording import Selection
+from stavos.settings import Selection
 
 STACK = np.random.default_rng(0).integers(0, 4096, (6, 24, 32), np.uint16)
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from stavos.errors import InputError
-from stavos.geometry import Window
+from stavos.imaging.geometry import Window
 from stavos.phantom.film import write_video
 from stavos.recordings import footage as footage_module
 from stavos.recordings import open_recording

@@ -8,7 +8,7 @@ from stavos import __version__
 from stavos.cli import analysis, blastocyst, serving, training
 from stavos.cli.options import Parser
 from stavos.errors import InputError, StavosError
-from stavos.runtime import use_one_thread
+from stavos.runtime.process import use_one_thread
 
 
 def build_parser() -> Parser:

@@ -19,7 +19,7 @@ from stavos.cli.options import (
     reading,
 )
 from stavos.errors import InputError
-from stavos.runtime import reuse_memory
+from stavos.runtime.process import reuse_memory
 
 _INPUT = "a video, a stack or a folder of frames"
 
@@ -82,7 +82,7 @@ def _announce(summary: dict[str, Any], out: Path) -> None:
 
 def analyze(options: Namespace) -> None:
     """Outline and measure one recording."""
-    from stavos.output import RECORDING_FILES, check_writable, write_files
+    from stavos.storage.output import RECORDING_FILES, check_writable, write_files
 
     _check_server(options)
     settings = reading(options) | {"guide": options.guide, "guide_frame": options.guide_frame}
@@ -105,9 +105,9 @@ def analyze(options: Namespace) -> None:
 
 def guide(options: Namespace) -> None:
     """Write the STA frame with our outline, to correct in LabelMe."""
-    from stavos.output import write_files
-    from stavos.services.sta.proposal import guide_files
+    from stavos.heart.chambers.proposal import guide_files
     from stavos.settings import Settings
+    from stavos.storage.output import write_files
 
     files = guide_files(options.input, Settings(**reading(options)))
     write_files(options.out, files)
@@ -116,7 +116,7 @@ def guide(options: Namespace) -> None:
 
 def screen(options: Namespace) -> None:
     """Analyse a plate and compare its treatments. The same command resumes."""
-    from stavos import screening
+    from stavos.experiments import screening
     from stavos.settings import Settings
 
     _check_server(options)
@@ -155,10 +155,11 @@ def demo(options: Namespace) -> None:
     import csv
     from tempfile import TemporaryDirectory
 
-    from stavos import embedded, screening
-    from stavos.output import RECORDING_FILES, check_writable, write_files
+    from stavos import embedded
+    from stavos.experiments import screening
     from stavos.phantom import film, plate
     from stavos.settings import File
+    from stavos.storage.output import RECORDING_FILES, check_writable, write_files
 
     check_writable(options.out, (*RECORDING_FILES, "phantom.avi"))
     with TemporaryDirectory(prefix="stavos-") as scratch:

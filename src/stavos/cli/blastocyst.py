@@ -8,8 +8,8 @@ from pathlib import Path
 from stavos.cli.options import AddCommand, add_out, command, count, number
 from stavos.cli.training import CHECKPOINT, print_scores
 from stavos.errors import InputError
-from stavos.extras import require_extra
-from stavos.model_paths import weights_in
+from stavos.networks.paths import weights_in
+from stavos.runtime.extras import require_extra
 
 _DATA = "a folder with Images, GT_ZP, GT_TE and GT_ICM"
 
@@ -67,12 +67,12 @@ def train(options: Namespace) -> None:
     require_extra("torch", "training")
     import torch
 
-    from stavos.networks.btformer import KIND, BTFormer, Design
+    from stavos.blastocyst.btformer import KIND, BTFormer, Design
+    from stavos.blastocyst.dataset import read_examples, split
+    from stavos.blastocyst.training import paper_schedule, train_stills
     from stavos.networks.checkpoints import weights_bytes
-    from stavos.output import check_writable, write_files
     from stavos.settings import File
-    from stavos.training.blastocysts import read_examples, split
-    from stavos.training.stills import paper_schedule, train_stills
+    from stavos.storage.output import check_writable, write_files
 
     design = Design(
         options.size,
@@ -115,9 +115,9 @@ def evaluate(options: Namespace) -> None:
     weights = _weights(options)
     import numpy as np
 
-    from stavos.blastocyst import Tissue
-    from stavos.services.segmenter.blastocyst import Labeller
-    from stavos.training.blastocysts import read_examples
+    from stavos.blastocyst.dataset import read_examples
+    from stavos.blastocyst.labelling import Labeller
+    from stavos.blastocyst.tissues import Tissue
     from stavos.training.scores import overlap_scores
 
     label, examples = Labeller(weights, options.device), read_examples(options.data)
@@ -139,24 +139,20 @@ def evaluate(options: Namespace) -> None:
 def segment(options: Namespace) -> None:
     """Write NAME_labels.png, NAME_overlay.png and measurements.csv."""
     weights = _weights(options)
-    from stavos.embedded import pipeline
-    from stavos.output import write_files
+    from stavos.blastocyst.analysis import analyze_blastocyst
+    from stavos.blastocyst.report import morphology_table
+    from stavos.embedded import local_stages
+    from stavos.networks.backend import Models
     from stavos.recordings.names import files_of
-    from stavos.results import Morphology
-    from stavos.services.renderer.blastocyst import morphology_table
-    from stavos.services.segmenter.backend import Models
-    from stavos.serving.wire import from_message
     from stavos.settings import File
-    from stavos.v1 import recording_pb2
+    from stavos.storage.output import write_files
 
     paths = [path for source in options.images for path in files_of(source)]
     if len({path.stem.casefold() for path in paths}) < len(paths):
         raise InputError("two images have the same name, and their results would too")
-    stages, files, rows = pipeline(Models(device=options.device, blastocyst=weights)), [], {}
+    stages, files, rows = local_stages(Models(device=options.device, blastocyst=weights)), [], {}
     for path in paths:
-        image = recording_pb2.File(**vars(File.read(path)))
-        morphology, made = stages.analyze_blastocyst(image, options.um_per_px)
-        rows[path.name] = from_message(Morphology, morphology)
-        files += [File(one.name, one.content) for one in made if one.name.endswith(".png")]
+        rows[path.name], made = analyze_blastocyst(stages, File.read(path), options.um_per_px)
+        files += [one for one in made if one.name.endswith(".png")]
     write_files(options.out, [*files, morphology_table(rows)])
     print(options.out / "measurements.csv")

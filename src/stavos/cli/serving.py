@@ -69,7 +69,7 @@ def serve(options: Namespace) -> None:
 
     Each option can also be set as a variable, such as STAVOS_LISTEN. STAVOS_TOKEN sets the token.
     """
-    from stavos import serve as server
+    from stavos.services import launch as server
     from stavos.serving.connection import Credentials
 
     if options.device not in ("cpu", "cuda"):  # argparse does not check a variable's choice
@@ -87,7 +87,7 @@ def serve(options: Namespace) -> None:
 
 def migrate(options: Namespace) -> None:
     """Bring the job database to this release's schema, as a gateway does when it starts."""
-    from stavos.serve import open_database
+    from stavos.services.launch import open_database
 
     open_database(options.database, options.state).close()
     print("The job database is up to date.")

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from stavos.cli.options import AddCommand, add_model, add_out, command, count, number
 from stavos.errors import InputError
-from stavos.extras import require_extra
-from stavos.model_paths import model_path, weights_in
-from stavos.runtime import reuse_memory
+from stavos.networks.paths import model_path, weights_in
+from stavos.runtime.extras import require_extra
+from stavos.runtime.process import reuse_memory
 
 if TYPE_CHECKING:
     from stavos.training.labelled import Annotated
@@ -67,18 +67,16 @@ def add_commands(add: AddCommand) -> None:
 
 
 def _annotated(options: Namespace) -> Iterable["Annotated"]:
-    from stavos.services.sta.chambers import finder_for
-    from stavos.services.sta.heart import has_bright_blood
+    from stavos.heart.chambers.finder import finder_for
     from stavos.training.labelled import find_annotated
 
-    finder = finder_for(options.model)
-    return find_annotated(options.data, (), lambda footage: has_bright_blood(footage, finder))
+    return find_annotated(options.data, (), finder_for(options.model))
 
 
 def train(options: Namespace) -> None:
     """Train or fine-tune the segmenter. The same command resumes."""
     require_extra("torch", "training")
-    from stavos.output import check_writable, write_files
+    from stavos.storage.output import check_writable, write_files
     from stavos.training import recipes
     from stavos.training.loop import Schedule
 
@@ -101,7 +99,7 @@ def train(options: Namespace) -> None:
 
 def print_scores(heading: str, rows: Iterable[tuple[str, dict[str, float]]]) -> None:
     """As CSV, with their mean."""
-    from stavos.services.renderer.tables import as_text
+    from stavos.reports.tables import as_text
 
     writer, seen = csv.writer(sys.stdout, lineterminator="\n"), list[dict[str, float]]()
     for name, scores in rows:
@@ -118,8 +116,8 @@ def print_scores(heading: str, rows: Iterable[tuple[str, dict[str, float]]]) -> 
 
 def evaluate(options: Namespace) -> None:
     """Print J, contour F, J&F, IoU, mIoU and Dice for each sequence, as CSV."""
-    from stavos import evaluation
-    from stavos.services.segmenter.models import load_model
+    from stavos.networks.loading import load_model
+    from stavos.training import evaluation
 
     if options.predictions:
         return print_scores(
@@ -144,7 +142,7 @@ def export(options: Namespace) -> None:
     """Write a model's ONNX form, which runs without PyTorch."""
     require_extra("torch", "export")
     from stavos.networks.checkpoints import load_stavos
-    from stavos.output import write_files
+    from stavos.storage.output import write_files
     from stavos.training.export import model_files
 
     write_files(options.out, model_files(load_stavos(weights_in(options.weights))))

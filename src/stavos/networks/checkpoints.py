@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from stavos.errors import InputError
 from stavos.networks.compact import Compact
+from stavos.networks.mobilenet import torchvision_name
 from stavos.networks.paper import Paper, our_name
 from stavos.networks.stavos import Stavos
 
@@ -52,6 +53,6 @@ def load_stavos(path: Path) -> Stavos:
     if kind not in NETWORKS:
         raise InputError(f"{path}: holds a {kind} network, not a STAVOS one")
     network = NETWORKS[kind]()
-    load_into(network, tensors, path)
+    load_into(network, {torchvision_name(key): one for key, one in tensors.items()}, path)
     network.trained_on = tuple(json.loads(metadata.get("trained_on", "[]")))
     return network

@@ -24,7 +24,7 @@ class Compact(Stavos):
     crop_px = 96
     # Grey alone: colour cameras and grey ones get the same outline, and red blood cannot lead it.
     in_colour = False
-    averages_twins = True
+    averages_same_phase = True
     sharpening = 1.0
 
     def __init__(self) -> None:

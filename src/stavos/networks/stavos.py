@@ -30,7 +30,7 @@ class Stavos(nn.Module):
     kind: ClassVar[str]
     crop_px: ClassVar[int]
     in_colour: ClassVar[bool]
-    averages_twins: ClassVar[bool] = False
+    averages_same_phase: ClassVar[bool] = False
     #: The factor on the logits of the mask that updates the templates.
     sharpening: ClassVar[float]
     takes_any_size: ClassVar[bool] = False

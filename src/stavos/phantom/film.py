@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from stavos.arrays import Array, Floats
-from stavos.geometry import pixel_grid
+from stavos.imaging.geometry import pixel_grid
 from stavos.phantom.scene import random_scene
 from stavos.phantom.timing import Cycle
 

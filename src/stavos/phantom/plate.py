@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from stavos.experiments.logistic import logistic
+from stavos.experiments.plate import ROWS
 from stavos.phantom.film import Condition, Phantom, film, write_video
-from stavos.plates.logistic import logistic
-from stavos.plates.plate import ROWS
 
 EC50 = 3.0
 _HEALTHY_BPM, _DRUGGED_BPM = 140.0, 65.0

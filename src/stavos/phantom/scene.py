@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
-from stavos.geometry import invert, sample, transform, turn
+from stavos.imaging.geometry import invert, sample, transform, turn
 
 _TEXTURE_PX = 256
 _TEXELS = 20.0  # to a ventricle radius

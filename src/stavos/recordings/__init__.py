@@ -6,7 +6,8 @@ from pathlib import Path
 
 from stavos.errors import InputError
 from stavos.recordings.names import files_of
-from stavos.recordings.recording import Recording, Selection
+from stavos.recordings.recording import Recording
+from stavos.settings import Selection
 
 _READERS = {
     **dict.fromkeys((".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm"), "video"),
@@ -42,4 +43,4 @@ def open_recording(
         raise InputError(
             f"{name}: cannot be read; it is damaged, or is no {suffix} file"
         ) from error
-    return replace(recording, name=name)
+    return replace(recording, name=name, files=paths)

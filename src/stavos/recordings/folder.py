@@ -11,8 +11,9 @@ from PIL import Image
 from stavos.arrays import Array
 from stavos.errors import InputError
 from stavos.recordings.names import FrameName, in_frame_order, parse_name
-from stavos.recordings.recording import Frame, Recording, Selection, check_size, choose
+from stavos.recordings.recording import Frame, Recording, check_size, choose
 from stavos.recordings.tiff import open_tiff, page_pixels
+from stavos.settings import Selection
 
 
 def read(paths: list[Path], selection: Selection) -> Recording:

@@ -9,7 +9,7 @@ import numpy as np
 
 from stavos.arrays import Array, Floats
 from stavos.errors import InputError
-from stavos.geometry import compose, cut, invert, reduction, scale_of, shrink, to_grey
+from stavos.imaging.geometry import compose, cut, invert, reduction, scale_of, shrink, to_grey
 from stavos.recordings.recording import Recording, check_size
 
 CACHE_BYTES = 400_000_000

@@ -6,14 +6,8 @@ from pathlib import Path
 import liffile
 import numpy as np
 
-from stavos.recordings.recording import (
-    Frame,
-    Recording,
-    Selection,
-    check_size,
-    choose,
-    require_time_axis,
-)
+from stavos.recordings.recording import Frame, Recording, check_size, choose, require_time_axis
+from stavos.settings import Selection
 
 
 def read(path: Path, selection: Selection) -> Recording:

@@ -1,7 +1,8 @@
 """What every reader gives, and the limits that it keeps."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from stavos.errors import InputError
@@ -23,15 +24,6 @@ class Frame(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Selection:
-    """Which series to read from a file that has several. Each counts from 0."""
-
-    channel: int | None = None
-    plane: int | None = None
-    position: int | None = None
-
-
-@dataclass(frozen=True)
 class Recording:
     name: str
     #: Decodes from the start on each call, and raises where the file breaks off.
@@ -40,6 +32,13 @@ class Recording:
     temperature_c: float | None = None
     #: Each frame's number in the camera's own count, where some are missing; for `--fps`.
     numbers: Sequence[int] | None = None
+    files: Sequence[Path] = ()
+
+    @classmethod
+    def of(cls, frames: "Iterable[Array]", times_s: Iterable[float]) -> "Recording":
+        """Frames that are already in memory."""
+        stamped = [Frame(*pair) for pair in zip(frames, map(float, times_s), strict=True)]
+        return cls("frames", lambda: iter(stamped))
 
 
 def check_size(frame_count: int, height: int, width: int) -> None:

@@ -10,14 +10,8 @@ import tifffile
 from defusedxml import ElementTree
 
 from stavos.errors import InputError
-from stavos.recordings.recording import (
-    Frame,
-    Recording,
-    Selection,
-    check_size,
-    choose,
-    require_time_axis,
-)
+from stavos.recordings.recording import Frame, Recording, check_size, choose, require_time_axis
+from stavos.settings import Selection
 
 # A damaged file gets our one line, not tifffile's several.
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)

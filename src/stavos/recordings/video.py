@@ -11,14 +11,8 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from stavos.errors import InputError
-from stavos.recordings.recording import (
-    MAX_FRAME_PIXELS,
-    Frame,
-    Recording,
-    Selection,
-    check_size,
-    choose,
-)
+from stavos.recordings.recording import MAX_FRAME_PIXELS, Frame, Recording, check_size, choose
+from stavos.settings import Selection
 
 # FFmpeg picks a demuxer by content, and playlists name other files and URLs. So it gets an open
 # file, only the demuxers that we support, and no protocol to open anything else with.

@@ -11,7 +11,7 @@ REQUEST_SECONDS = Histogram(
     "stavos_request_seconds", "Time in a call", ["method"], buckets=_SECONDS
 )
 STAGE_SECONDS = Histogram("stavos_stage_seconds", "Time in a stage", ["stage"], buckets=_SECONDS)
-FRAMES_SEGMENTED = Counter("stavos_frames_segmented", "Frames outlined")
+FRAMES_SEGMENTED = Counter("stavos_frames_segmented", "Frames that passed through the network")
 VERDICTS = Counter("stavos_verdicts", "Heart jobs ended", ["status"])
 for _status in Status:  # a counter that appears with its first count hides that count from rate()
     VERDICTS.labels(_status)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 from google.protobuf.message import Message
 
 from stavos.errors import InputError
-from stavos.v1.clip_pb2 import Images
+from stavos.v1.observation_pb2 import Images
 
 M = TypeVar("M", bound=Message)
 T = TypeVar("T")

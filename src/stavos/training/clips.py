@@ -10,8 +10,7 @@ import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
-from stavos.averaging import Twins
-from stavos.geometry import (
+from stavos.imaging.geometry import (
     CROP_DIAMETERS,
     compose,
     invert,
@@ -21,9 +20,10 @@ from stavos.geometry import (
     transform,
     turn,
 )
+from stavos.imaging.same_phase import SamePhase
+from stavos.imaging.sharpness import sta_score
 from stavos.phantom.scene import Scene, noise, random_scene
 from stavos.phantom.timing import Cycle
-from stavos.sharpness import sta_score
 from stavos.training.camera import other_camera, other_grey
 from stavos.training.labelled import WINDOW_DIAMETERS, WINDOW_PX, Sequence
 
@@ -86,7 +86,7 @@ class ClipMaker:
         self.sequences, self.recipe = sequences, recipe
         self.size_px, self.in_colour = size_px, in_colour
         self._grid = pixel_grid(size_px, size_px)
-        self._averaged = [Twins(one.frames, _HEART).average(one.frames) for one in sequences]
+        self._averaged = [SamePhase(one.frames, _HEART).average(one.frames) for one in sequences]
         self._scenes: dict[int, Scene] = {}
 
     def __call__(self, rng: np.random.Generator) -> Clip:
@@ -180,7 +180,11 @@ class ClipMaker:
         blood = self._blood(rng, centre, atrium) if still and rng.random() < 0.65 else None
         places = [transform(view, *self._grid)]
         places += [self._deform(rng, view, centre, anchor, reach, strength) for _ in picks[1:]]
-        veil = self._veil(rng, 0.35 if still else 0.8) if rng.random() < 0.55 else np.float32(1)
+        tissue_above = (
+            self._tissue_above(rng, 0.35 if still else 0.8)
+            if rng.random() < 0.55
+            else np.float32(1)
+        )
         bend = rng.uniform(0, 0.12) * cv2.merge([noise(rng, 12, 64) for _ in range(2)])
         frames, masks = [], []
         for pick, (x, y) in zip(picks, places, strict=True):
@@ -191,7 +195,7 @@ class ClipMaker:
             masks.append(mask / np.float32(255))
             if blood and len(masks) > 1:
                 frame *= blood(x, y, masks[-1], 1 - masks[-1].sum() / masks[0].sum())
-            frames.append(frame * veil)
+            frames.append(frame * tissue_above)
         return self._clip(frames, masks, view, places if still else None, restart)
 
     def _blood(
@@ -217,7 +221,7 @@ class ClipMaker:
 
         return light
 
-    def _veil(self, rng: np.random.Generator, most: float) -> Array:
+    def _tissue_above(self, rng: np.random.Generator, most: float) -> Array:
         """Another embryo's tissue lying still above this heart, so that none is known by heart."""
         frames = self.sequences[rng.integers(len(self.sequences))].frames
         view = compose(TO_STORED, self._view(rng, rng.uniform(-2.5, 2.5, 2), rng.uniform(0.7, 1.2)))

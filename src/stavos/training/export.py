@@ -16,7 +16,7 @@ from stavos.settings import File
 
 
 def to_onnx(module: nn.Module, inputs: tuple[Tensor, ...], **metadata: str) -> bytes:
-    """With a free batch size, and inputs named as `stavos.onnx_graph` expects."""
+    """With a free batch size, and inputs named as `stavos.networks.onnx_graph` expects."""
     import onnx
 
     batch = {0: torch.export.Dim.DYNAMIC}
@@ -63,7 +63,7 @@ def model_files(network: Stavos) -> list[File]:
     metadata = {
         "crop_px": str(size),
         "in_colour": str(network.in_colour),
-        "averages_twins": str(network.averages_twins),
+        "averages_twins": str(network.averages_same_phase),
         "trained_on": json.dumps(network.trained_on),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }

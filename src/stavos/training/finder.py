@@ -11,8 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from stavos.arrays import Array
-from stavos.beats import find_beats
-from stavos.cycle import (
+from stavos.heart.chambers.mean_beat import (
     FINDER_CHANNELS,
     FINDER_DIAMETERS,
     FINDER_PX,
@@ -21,7 +20,8 @@ from stavos.cycle import (
     phase_weights,
     usual_cycles,
 )
-from stavos.geometry import Window, pixel_grid, sample, shrink, transform, turn
+from stavos.heart.rhythm.beats import find_beats
+from stavos.imaging.geometry import Window, pixel_grid, sample, shrink, transform, turn
 from stavos.networks.unet import UNet
 from stavos.phantom.scene import noise
 from stavos.phantom.timing import Cycle
@@ -173,20 +173,20 @@ def _warped_still(rng: np.random.Generator, beat: MeanBeat) -> MeanBeat:
 
 
 def _places(
-    rng: np.random.Generator, offset: float, lure: Array | None = None
+    rng: np.random.Generator, offset: float, distractor: Array | None = None
 ) -> tuple[Array, Array]:
     """A random view: mostly a well centred one, as in the finder's last pass.
 
-    `lure` is a mask on which a search for motion would centre instead.
+    `distractor` is a mask on which a search for motion would centre instead.
     """
-    rough = rng.random() < (0.4 if lure is None else 0.6)
+    rough = rng.random() < (0.4 if distractor is None else 0.6)
     side = 2 * FINDER_DIAMETERS * np.exp(rng.uniform(-0.45, 0.65) if rough else rng.normal(0, 0.2))
     stretch = np.exp(rng.normal(0, 0.1))
     linear = turn(rng.uniform(0, 7)) * [stretch * rng.choice([-1, 1]), 1 / stretch]
     linear = linear @ turn(rng.uniform(0, 7)) * side / FINDER_PX * _PX_PER_RADIUS
     centre = rng.normal(0, (0.13 * side if rough else 0.2) + offset, 2) * _PX_PER_RADIUS
-    if rough and lure is not None and lure.any():
-        window = Window.around(lure, 1)
+    if rough and distractor is not None and distractor.any():
+        window = Window.around(distractor, 1)
         centre = centre / 3 + np.array([window.x_px, window.y_px]) - (_STORED_PX - 1) / 2
     origin = centre + (_STORED_PX - 1) / 2 - linear @ np.full(2, (FINDER_PX - 1) / 2)
     x, y = transform(np.column_stack([linear, origin]), *pixel_grid(FINDER_PX, FINDER_PX))
@@ -233,8 +233,8 @@ def _augment(
         frames, masks[2] = _atrium_behind(rng, frames, masks)
     if rng.random() < 0.55:  # another embryo's tissue above this heart
         elsewhere = _places(rng, 1.2)
-        veil = (sample(other.frames[order[0]], *elsewhere) + np.float32(20)) / 128
-        frames *= veil ** np.float32(rng.uniform(0.2, 0.9))
+        tissue_above = (sample(other.frames[order[0]], *elsewhere) + np.float32(20)) / 128
+        frames *= tissue_above ** np.float32(rng.uniform(0.2, 0.9))
     if rng.random() < 0.4:  # edges far from the heart that it tugs at
         tug = np.sin(2 * np.pi * (np.arange(PHASES) / PHASES + rng.random())).astype(np.float32)
         edges = cv2.Sobel(frames[0], cv2.CV_32F, 1, 0) * noise(rng, 24, FINDER_PX)[..., None]

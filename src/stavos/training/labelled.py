@@ -1,21 +1,23 @@
 """Labelled sequences, from a DAVIS-layout folder or from videos with a few outlines."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from stavos import outlines as outline_files
 from stavos.arrays import Array, Floats
 from stavos.errors import InputError
-from stavos.geometry import Window, compose, cut, invert
+from stavos.heart.chambers.finder import Finder
+from stavos.heart.locating.heart import has_bright_blood
+from stavos.imaging.geometry import Window, compose, cut, invert
+from stavos.imaging.steadying import SteadyView
+from stavos.outlines import reading as outline_files
+from stavos.outlines.names import parse_guide_name
 from stavos.recordings import SUFFIXES, open_recording
 from stavos.recordings.footage import Footage
 from stavos.recordings.names import files_in, in_frame_order
-from stavos.steadying import SteadyView
 from stavos.training.spreading import spread
 
 #: Sequences are kept over a window wide enough to hold the whole heart, turned any way.
@@ -59,16 +61,19 @@ class Sequence:
 def find_annotated(
     data: Path,
     extra_outlines: Iterable[Path] = (),
-    has_bright_blood: Callable[[Footage], bool] = lambda footage: False,
+    finder: Finder | None = None,
 ) -> Iterable[Annotated]:
-    """Each sequence in `data`. Outlines are named NAME_FRAME and lie beside it or in outlines/."""
+    """Each sequence in `data`. Outlines are named NAME_FRAME and lie beside it or in outlines/.
+
+    With a `finder`, bright blood is recognised as in an analysis.
+    """
     if not data.is_dir():
         raise InputError(f"{data}: no such folder")
     found = _davis(data) if (data / "JPEGImages").is_dir() else _videos(data, extra_outlines)
     any_found = False
     for one in found:
         any_found = True
-        yield replace(one, bright_blood=has_bright_blood(one.footage))
+        yield replace(one, bright_blood=bool(finder and has_bright_blood(one.footage, finder)))
     if not any_found:
         raise InputError(
             f"{data}: holds neither JPEGImages/ with Annotations/, nor videos with outlines "
@@ -112,13 +117,14 @@ def _davis(data: Path) -> Iterable[Annotated]:
 
 def outline_paths(name: str, folders: Iterable[Path]) -> dict[int, Path]:
     """By frame. A mask image counts only if it is named NAME_FRAME_mask."""
-    pattern = re.compile(re.escape(name) + r"_(\d+)(_mask\.\w+|\.json|\.roi)", re.IGNORECASE)
     return {
-        int(found[1]): path
+        named.frame: path
         for folder in folders
         if folder.is_dir()
         for path in files_in(folder, outline_files.SUFFIXES)
-        if (found := pattern.fullmatch(path.name))
+        if (named := parse_guide_name(path.name)).is_marked
+        and named.stem == name.casefold()
+        and named.frame is not None
     }
 
 

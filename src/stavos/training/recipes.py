@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from stavos.arrays import Array
-from stavos.cycle import FINDER_CHANNELS, FINDER_PX
 from stavos.errors import InputError
-from stavos.geometry import cut
-from stavos.model_paths import model_path, weights_in
+from stavos.heart.chambers.mean_beat import FINDER_CHANNELS, FINDER_PX
+from stavos.imaging.geometry import cut
 from stavos.networks.checkpoints import NETWORKS, load_stavos
+from stavos.networks.paths import model_path, weights_in
 from stavos.networks.stavos import Stavos
-from stavos.outlines import read_outline
+from stavos.outlines.reading import read_outline
 from stavos.settings import File
 from stavos.training.clips import SHIPPED, Recipe
 from stavos.training.export import model_files, to_onnx

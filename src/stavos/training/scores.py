@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from stavos.arrays import Array
-from stavos.geometry import iou
+from stavos.imaging.geometry import iou
 
 #: DAVIS counts a contour as found within this share of the frame's diagonal.
 _CONTOUR_TOLERANCE = 0.008

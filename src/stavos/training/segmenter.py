@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from stavos.geometry import signed_distance
+from stavos.imaging.geometry import signed_distance
 from stavos.networks.matching import Templates
 from stavos.networks.stavos import Prediction, Stavos
 from stavos.training.clips import Clip, ClipMaker, Recipe

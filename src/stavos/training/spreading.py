@@ -12,12 +12,11 @@ import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
-from stavos.geometry import iou, pixel_grid, sample, signed_distance
+from stavos.imaging.geometry import iou, pixel_grid, sample, signed_distance
+from stavos.imaging.same_phase import appearances, in_other_beats
 
 #: The two chains must agree this well, or the frames between their anchors get no label.
 MIN_AGREEMENT = 0.6
-#: An anchor is nearer its outlined frame than this share of the way to the least like frame.
-_SAME_PHASE = 0.35
 
 
 def spread(crops: Array, outlines: dict[int, Array]) -> dict[int, Floats]:
@@ -37,15 +36,14 @@ def spread(crops: Array, outlines: dict[int, Array]) -> dict[int, Floats]:
         return sample(distance, x + flow[..., 0], y + flow[..., 1])
 
     region = np.any([mask > 0.5 for mask in outlines.values()], 0)
-    region = cv2.dilate(region.astype(np.uint8), np.ones((9, 9), np.uint8)) > 0
-    looks = np.stack([cv2.GaussianBlur(one, (0, 0), 2)[region].ravel() for one in crops])
-    looks = looks.astype(np.float32)
+    left, top, wide, tall = cv2.boundingRect(cv2.dilate(region.astype(np.uint8), np.ones((9, 9))))
+    pictures = appearances(crops[:, top : top + tall, left : left + wide])
 
     labels = {frame: signed_distance(mask) for frame, mask in outlines.items()}
     for frame in outlines:
-        for twin in _same_phase(looks, frame):
-            if twin not in labels:
-                labels[twin] = carry(labels[frame], frame, twin)
+        for other in in_other_beats(pictures, frame):
+            if other not in labels:
+                labels[other] = carry(labels[frame], frame, other)
     anchors = sorted(labels)
     usual = np.percentile(np.diff(anchors), 75) if len(anchors) > 1 else 0
     for first, last in pairwise(anchors):
@@ -55,19 +53,11 @@ def spread(crops: Array, outlines: dict[int, Array]) -> dict[int, Floats]:
         for step in range(1, last - first):
             forward[first + step] = carry(forward[first + step - 1], first + step - 1, first + step)
             backward[last - step] = carry(backward[last - step + 1], last - step + 1, last - step)
-        course = looks[last] - looks[first]
+        course = pictures[last] - pictures[first]
         for frame in range(first + 1, last):
             if iou(forward[frame] > 0, backward[frame] > 0) >= MIN_AGREEMENT:
-                by_look = (looks[frame] - looks[first]) @ course / (course @ course + 1e-6)
+                by_picture = (pictures[frame] - pictures[first]) @ course / (course @ course + 1e-6)
                 by_time = (frame - first) / (last - first)
-                share = float(0.7 * np.clip(by_look, 0, 1) + 0.3 * by_time)
+                share = float(0.7 * np.clip(by_picture, 0, 1) + 0.3 * by_time)
                 labels[frame] = (1 - share) * forward[frame] + share * backward[frame]
     return labels
-
-
-def _same_phase(looks: Array, frame: int) -> list[int]:
-    """In each other beat, the frame that is most like this one."""
-    unlike = np.square(looks - looks[frame]).mean(1)
-    near = np.flatnonzero(unlike <= _SAME_PHASE * np.percentile(unlike, 90))
-    runs = np.split(near, np.flatnonzero(np.diff(near) > 1) + 1)
-    return [int(run[unlike[run].argmin()]) for run in runs if frame not in run]

@@ -7,7 +7,7 @@ import builtins
 import google.protobuf.descriptor
 import google.protobuf.message
 import stavos.v1.blastocyst_pb2
-import stavos.v1.clip_pb2
+import stavos.v1.observation_pb2
 import stavos.v1.results_pb2
 import stavos.v1.screen_pb2
 import typing
@@ -18,20 +18,20 @@ DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 class MeasureRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    CLIP_FIELD_NUMBER: builtins.int
+    OBSERVATION_FIELD_NUMBER: builtins.int
     TRACKING_FIELD_NUMBER: builtins.int
     @property
-    def clip(self) -> stavos.v1.clip_pb2.Clip: ...
+    def observation(self) -> stavos.v1.observation_pb2.Observation: ...
     @property
-    def tracking(self) -> stavos.v1.clip_pb2.Tracking: ...
+    def tracking(self) -> stavos.v1.observation_pb2.Tracking: ...
     def __init__(
         self,
         *,
-        clip: stavos.v1.clip_pb2.Clip | None = ...,
-        tracking: stavos.v1.clip_pb2.Tracking | None = ...,
+        observation: stavos.v1.observation_pb2.Observation | None = ...,
+        tracking: stavos.v1.observation_pb2.Tracking | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["clip", b"clip", "tracking", b"tracking"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["clip", b"clip", "tracking", b"tracking"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["observation", b"observation", "tracking", b"tracking"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["observation", b"observation", "tracking", b"tracking"]) -> None: ...
 
 global___MeasureRequest = MeasureRequest
 
@@ -94,11 +94,11 @@ class MeasureBlastocystRequest(google.protobuf.message.Message):
     UM_PER_PX_FIELD_NUMBER: builtins.int
     um_per_px: builtins.float
     @property
-    def labels(self) -> stavos.v1.clip_pb2.Images: ...
+    def labels(self) -> stavos.v1.observation_pb2.Images: ...
     def __init__(
         self,
         *,
-        labels: stavos.v1.clip_pb2.Images | None = ...,
+        labels: stavos.v1.observation_pb2.Images | None = ...,
         um_per_px: builtins.float | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_um_per_px", b"_um_per_px", "labels", b"labels", "um_per_px", b"um_per_px"]) -> builtins.bool: ...

@@ -9,7 +9,7 @@ import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
 import stavos.v1.blastocyst_pb2
-import stavos.v1.clip_pb2
+import stavos.v1.observation_pb2
 import stavos.v1.recording_pb2
 import stavos.v1.results_pb2
 import stavos.v1.screen_pb2
@@ -42,18 +42,18 @@ global___Provenance = Provenance
 class RenderRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    CLIP_FIELD_NUMBER: builtins.int
+    OBSERVATION_FIELD_NUMBER: builtins.int
     TRACKING_FIELD_NUMBER: builtins.int
     PREVIEW_FIELD_NUMBER: builtins.int
     MEASUREMENTS_FIELD_NUMBER: builtins.int
     SETTINGS_FIELD_NUMBER: builtins.int
     PROVENANCE_FIELD_NUMBER: builtins.int
     @property
-    def clip(self) -> stavos.v1.clip_pb2.Clip: ...
+    def observation(self) -> stavos.v1.observation_pb2.Observation: ...
     @property
-    def tracking(self) -> stavos.v1.clip_pb2.Tracking: ...
+    def tracking(self) -> stavos.v1.observation_pb2.Tracking: ...
     @property
-    def preview(self) -> stavos.v1.clip_pb2.Preview: ...
+    def preview(self) -> stavos.v1.observation_pb2.Preview: ...
     @property
     def measurements(self) -> stavos.v1.results_pb2.Measurements: ...
     @property
@@ -63,15 +63,15 @@ class RenderRequest(google.protobuf.message.Message):
     def __init__(
         self,
         *,
-        clip: stavos.v1.clip_pb2.Clip | None = ...,
-        tracking: stavos.v1.clip_pb2.Tracking | None = ...,
-        preview: stavos.v1.clip_pb2.Preview | None = ...,
+        observation: stavos.v1.observation_pb2.Observation | None = ...,
+        tracking: stavos.v1.observation_pb2.Tracking | None = ...,
+        preview: stavos.v1.observation_pb2.Preview | None = ...,
         measurements: stavos.v1.results_pb2.Measurements | None = ...,
         settings: stavos.v1.recording_pb2.Settings | None = ...,
         provenance: global___Provenance | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["clip", b"clip", "measurements", b"measurements", "preview", b"preview", "provenance", b"provenance", "settings", b"settings", "tracking", b"tracking"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["clip", b"clip", "measurements", b"measurements", "preview", b"preview", "provenance", b"provenance", "settings", b"settings", "tracking", b"tracking"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["measurements", b"measurements", "observation", b"observation", "preview", b"preview", "provenance", b"provenance", "settings", b"settings", "tracking", b"tracking"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["measurements", b"measurements", "observation", b"observation", "preview", b"preview", "provenance", b"provenance", "settings", b"settings", "tracking", b"tracking"]) -> None: ...
 
 global___RenderRequest = RenderRequest
 
@@ -138,14 +138,14 @@ class RenderBlastocystRequest(google.protobuf.message.Message):
     @property
     def image(self) -> stavos.v1.recording_pb2.File: ...
     @property
-    def labels(self) -> stavos.v1.clip_pb2.Images: ...
+    def labels(self) -> stavos.v1.observation_pb2.Images: ...
     @property
     def morphology(self) -> stavos.v1.blastocyst_pb2.Morphology: ...
     def __init__(
         self,
         *,
         image: stavos.v1.recording_pb2.File | None = ...,
-        labels: stavos.v1.clip_pb2.Images | None = ...,
+        labels: stavos.v1.observation_pb2.Images | None = ...,
         morphology: stavos.v1.blastocyst_pb2.Morphology | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["image", b"image", "labels", b"labels", "morphology", b"morphology"]) -> builtins.bool: ...

@@ -22,29 +22,29 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
-from stavos.v1 import clip_pb2 as stavos_dot_v1_dot_clip__pb2
+from stavos.v1 import observation_pb2 as stavos_dot_v1_dot_observation__pb2
 from stavos.v1 import recording_pb2 as stavos_dot_v1_dot_recording__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19stavos/v1/segmenter.proto\x12\tstavos.v1\x1a\x14stavos/v1/clip.proto\x1a\x19stavos/v1/recording.proto\"\x16\n\x14\x44\x65scribeModelRequest\"t\n\x15\x44\x65scribeModelResponse\x12\x0f\n\x07\x63rop_px\x18\x01 \x01(\x05\x12\x16\n\x0e\x63rop_in_colour\x18\x02 \x01(\x08\x12\x14\n\x0cmodel_sha256\x18\x03 \x01(\t\x12\x1c\n\x14segments_blastocysts\x18\x04 \x01(\x08\"/\n\x0eSegmentRequest\x12\x1d\n\x04\x63rop\x18\x01 \x01(\x0b\x32\x0f.stavos.v1.Crop\"N\n\x0fSegmentResponse\x12%\n\x08tracking\x18\x01 \x01(\x0b\x32\x13.stavos.v1.Tracking\x12\x14\n\x0cmodel_sha256\x18\x02 \x01(\t\":\n\x18SegmentBlastocystRequest\x12\x1e\n\x05image\x18\x01 \x01(\x0b\x32\x0f.stavos.v1.File\">\n\x19SegmentBlastocystResponse\x12!\n\x06labels\x18\x01 \x01(\x0b\x32\x11.stavos.v1.Images2\x88\x02\n\x10SegmenterService\x12R\n\rDescribeModel\x12\x1f.stavos.v1.DescribeModelRequest\x1a .stavos.v1.DescribeModelResponse\x12@\n\x07Segment\x12\x19.stavos.v1.SegmentRequest\x1a\x1a.stavos.v1.SegmentResponse\x12^\n\x11SegmentBlastocyst\x12#.stavos.v1.SegmentBlastocystRequest\x1a$.stavos.v1.SegmentBlastocystResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19stavos/v1/segmenter.proto\x12\tstavos.v1\x1a\x1bstavos/v1/observation.proto\x1a\x19stavos/v1/recording.proto\"\x16\n\x14\x44\x65scribeModelRequest\"t\n\x15\x44\x65scribeModelResponse\x12\x0f\n\x07\x63rop_px\x18\x01 \x01(\x05\x12\x16\n\x0e\x63rop_in_colour\x18\x02 \x01(\x08\x12\x14\n\x0cmodel_sha256\x18\x03 \x01(\t\x12\x1c\n\x14segments_blastocysts\x18\x04 \x01(\x08\"/\n\x0eSegmentRequest\x12\x1d\n\x04\x63rop\x18\x01 \x01(\x0b\x32\x0f.stavos.v1.Crop\"N\n\x0fSegmentResponse\x12%\n\x08tracking\x18\x01 \x01(\x0b\x32\x13.stavos.v1.Tracking\x12\x14\n\x0cmodel_sha256\x18\x02 \x01(\t\":\n\x18SegmentBlastocystRequest\x12\x1e\n\x05image\x18\x01 \x01(\x0b\x32\x0f.stavos.v1.File\">\n\x19SegmentBlastocystResponse\x12!\n\x06labels\x18\x01 \x01(\x0b\x32\x11.stavos.v1.Images2\x88\x02\n\x10SegmenterService\x12R\n\rDescribeModel\x12\x1f.stavos.v1.DescribeModelRequest\x1a .stavos.v1.DescribeModelResponse\x12@\n\x07Segment\x12\x19.stavos.v1.SegmentRequest\x1a\x1a.stavos.v1.SegmentResponse\x12^\n\x11SegmentBlastocyst\x12#.stavos.v1.SegmentBlastocystRequest\x1a$.stavos.v1.SegmentBlastocystResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'stavos.v1.segmenter_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_DESCRIBEMODELREQUEST']._serialized_start=89
-  _globals['_DESCRIBEMODELREQUEST']._serialized_end=111
-  _globals['_DESCRIBEMODELRESPONSE']._serialized_start=113
-  _globals['_DESCRIBEMODELRESPONSE']._serialized_end=229
-  _globals['_SEGMENTREQUEST']._serialized_start=231
-  _globals['_SEGMENTREQUEST']._serialized_end=278
-  _globals['_SEGMENTRESPONSE']._serialized_start=280
-  _globals['_SEGMENTRESPONSE']._serialized_end=358
-  _globals['_SEGMENTBLASTOCYSTREQUEST']._serialized_start=360
-  _globals['_SEGMENTBLASTOCYSTREQUEST']._serialized_end=418
-  _globals['_SEGMENTBLASTOCYSTRESPONSE']._serialized_start=420
-  _globals['_SEGMENTBLASTOCYSTRESPONSE']._serialized_end=482
-  _globals['_SEGMENTERSERVICE']._serialized_start=485
-  _globals['_SEGMENTERSERVICE']._serialized_end=749
+  _globals['_DESCRIBEMODELREQUEST']._serialized_start=96
+  _globals['_DESCRIBEMODELREQUEST']._serialized_end=118
+  _globals['_DESCRIBEMODELRESPONSE']._serialized_start=120
+  _globals['_DESCRIBEMODELRESPONSE']._serialized_end=236
+  _globals['_SEGMENTREQUEST']._serialized_start=238
+  _globals['_SEGMENTREQUEST']._serialized_end=285
+  _globals['_SEGMENTRESPONSE']._serialized_start=287
+  _globals['_SEGMENTRESPONSE']._serialized_end=365
+  _globals['_SEGMENTBLASTOCYSTREQUEST']._serialized_start=367
+  _globals['_SEGMENTBLASTOCYSTREQUEST']._serialized_end=425
+  _globals['_SEGMENTBLASTOCYSTRESPONSE']._serialized_start=427
+  _globals['_SEGMENTBLASTOCYSTRESPONSE']._serialized_end=489
+  _globals['_SEGMENTERSERVICE']._serialized_start=492
+  _globals['_SEGMENTERSERVICE']._serialized_end=756
 # @@protoc_insertion_point(module_scope)

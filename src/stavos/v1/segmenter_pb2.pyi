@@ -6,7 +6,7 @@ isort:skip_file
 import builtins
 import google.protobuf.descriptor
 import google.protobuf.message
-import stavos.v1.clip_pb2
+import stavos.v1.observation_pb2
 import stavos.v1.recording_pb2
 import typing
 
@@ -52,11 +52,11 @@ class SegmentRequest(google.protobuf.message.Message):
 
     CROP_FIELD_NUMBER: builtins.int
     @property
-    def crop(self) -> stavos.v1.clip_pb2.Crop: ...
+    def crop(self) -> stavos.v1.observation_pb2.Crop: ...
     def __init__(
         self,
         *,
-        crop: stavos.v1.clip_pb2.Crop | None = ...,
+        crop: stavos.v1.observation_pb2.Crop | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["crop", b"crop"]) -> builtins.bool: ...
     def ClearField(self, field_name: typing.Literal["crop", b"crop"]) -> None: ...
@@ -71,11 +71,11 @@ class SegmentResponse(google.protobuf.message.Message):
     MODEL_SHA256_FIELD_NUMBER: builtins.int
     model_sha256: builtins.str
     @property
-    def tracking(self) -> stavos.v1.clip_pb2.Tracking: ...
+    def tracking(self) -> stavos.v1.observation_pb2.Tracking: ...
     def __init__(
         self,
         *,
-        tracking: stavos.v1.clip_pb2.Tracking | None = ...,
+        tracking: stavos.v1.observation_pb2.Tracking | None = ...,
         model_sha256: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["tracking", b"tracking"]) -> builtins.bool: ...
@@ -106,13 +106,13 @@ class SegmentBlastocystResponse(google.protobuf.message.Message):
 
     LABELS_FIELD_NUMBER: builtins.int
     @property
-    def labels(self) -> stavos.v1.clip_pb2.Images:
+    def labels(self) -> stavos.v1.observation_pb2.Images:
         """0 background, 1 zona pellucida, 2 trophectoderm, 3 inner cell mass, 4 blastocoel."""
 
     def __init__(
         self,
         *,
-        labels: stavos.v1.clip_pb2.Images | None = ...,
+        labels: stavos.v1.observation_pb2.Images | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["labels", b"labels"]) -> builtins.bool: ...
     def ClearField(self, field_name: typing.Literal["labels", b"labels"]) -> None: ...

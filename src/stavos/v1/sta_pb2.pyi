@@ -6,7 +6,7 @@ isort:skip_file
 import builtins
 import google.protobuf.descriptor
 import google.protobuf.message
-import stavos.v1.clip_pb2
+import stavos.v1.observation_pb2
 import stavos.v1.recording_pb2
 import typing
 
@@ -68,7 +68,7 @@ global___PrepareHeader = PrepareHeader
 class PrepareResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    CLIP_FIELD_NUMBER: builtins.int
+    OBSERVATION_FIELD_NUMBER: builtins.int
     CROP_FIELD_NUMBER: builtins.int
     PREVIEW_FIELD_NUMBER: builtins.int
     INPUT_SHA256_FIELD_NUMBER: builtins.int
@@ -76,23 +76,23 @@ class PrepareResponse(google.protobuf.message.Message):
     input_sha256: builtins.str
     finder_sha256: builtins.str
     @property
-    def clip(self) -> stavos.v1.clip_pb2.Clip: ...
+    def observation(self) -> stavos.v1.observation_pb2.Observation: ...
     @property
-    def crop(self) -> stavos.v1.clip_pb2.Crop:
+    def crop(self) -> stavos.v1.observation_pb2.Crop:
         """Absent where there is no ventricle to follow."""
 
     @property
-    def preview(self) -> stavos.v1.clip_pb2.Preview: ...
+    def preview(self) -> stavos.v1.observation_pb2.Preview: ...
     def __init__(
         self,
         *,
-        clip: stavos.v1.clip_pb2.Clip | None = ...,
-        crop: stavos.v1.clip_pb2.Crop | None = ...,
-        preview: stavos.v1.clip_pb2.Preview | None = ...,
+        observation: stavos.v1.observation_pb2.Observation | None = ...,
+        crop: stavos.v1.observation_pb2.Crop | None = ...,
+        preview: stavos.v1.observation_pb2.Preview | None = ...,
         input_sha256: builtins.str = ...,
         finder_sha256: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["clip", b"clip", "crop", b"crop", "preview", b"preview"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["clip", b"clip", "crop", b"crop", "finder_sha256", b"finder_sha256", "input_sha256", b"input_sha256", "preview", b"preview"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["crop", b"crop", "observation", b"observation", "preview", b"preview"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["crop", b"crop", "finder_sha256", b"finder_sha256", "input_sha256", b"input_sha256", "observation", b"observation", "preview", b"preview"]) -> None: ...
 
 global___PrepareResponse = PrepareResponse

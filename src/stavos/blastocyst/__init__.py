@@ -1,0 +1,1 @@
+"""The second assay: a blastocyst's tissues, by BTFormer."""

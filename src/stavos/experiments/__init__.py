@@ -1,0 +1,1 @@
+"""From a folder of wells and its plate map to statistics."""

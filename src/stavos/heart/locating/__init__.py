@@ -1,0 +1,1 @@
+"""Where the hearts are, from the pixels alone."""

@@ -1,0 +1,1 @@
+"""When a heart beats, from the pixels alone."""

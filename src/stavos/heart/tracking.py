@@ -1,0 +1,176 @@
+"""Carry guide masks backwards and forwards through many clips at once."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import chain, repeat
+from typing import Any, Protocol
+
+import numpy as np
+
+from stavos.arrays import Array, Floats
+from stavos.errors import InputError
+from stavos.heart.observation import Crop, Tracking
+from stavos.imaging.geometry import VIEWS, invert, resample, scale_of, signed_distance, turn
+from stavos.imaging.same_phase import SamePhase
+from stavos.runtime.process import core_count
+
+#: The views' sides, as shares of the crop's.
+_ZOOMS = (0.86, 1.0, 0.92, 1.04, 0.98, 0.88, 1.02, 0.94)
+#: A runtime's own tensors, batch first.
+Tensors = Sequence[Any]
+
+
+class Model(Protocol):
+    """The three graphs of `stavos.networks.graphs`, in some runtime."""
+
+    crop_px: int
+    in_colour: bool
+    #: Whether it was trained on frames averaged with those of the same phase in other beats.
+    averages_same_phase: bool
+    takes_any_size: bool
+    trained_on: tuple[str, ...]
+    sha256: str
+    #: How many frames are worth encoding at a time.
+    batch_frames: int
+
+    def upload(self, array: Array) -> Any: ...
+    def download(self, tensors: Tensors) -> Array: ...
+    def encode(self, frames: Any) -> Tensors: ...
+    def start(self, *inputs: Any) -> Tensors: ...
+    def step(self, *inputs: Any) -> Tensors: ...
+
+
+def check_crop(crop: Crop, size_px: int, in_colour: bool) -> None:
+    wanted = (size_px, size_px, 3 if in_colour else 1)
+    if crop.frames.shape[1:] != wanted or crop.guide_mask.shape != wanted[:2]:
+        raise InputError(f"the model takes crops of {wanted}, not {crop.frames.shape[1:]}")
+    guides = (crop.guide_frame, *crop.alternates)
+    if not 0 <= min(guides) <= max(guides) < len(crop.frames) or crop.guide_mask.max() < 128:
+        raise InputError("the guide is empty, or its frame is not in the crop")
+
+
+@dataclass
+class _Pass:
+    """Frames of one clip that are visited in turn, all turned and mirrored the same way."""
+
+    #: From the view's pixels to the crop's.
+    view: Floats | None
+    frames: Array
+    #: Of those frames, of the guide, and its outline's signed distance: all in this view.
+    pictures: Array
+    guide: Array
+    distance: Array
+    #: A mask in this view and a confidence, for each frame visited so far.
+    masks: list[Array] = field(default_factory=list)
+    confidence: list[float] = field(default_factory=list)
+
+
+class _Plan:
+    """The frames of one clip that go through the network.
+
+    A network errs differently in each turned, mirrored and zoomed view. Where frames are averaged
+    by phase, only key frames are visited, each in one view, and every mask is a mean of
+    key frames' masks: an ensemble for less than the price of one pass. The guide's picture is the
+    mean of its own and its alternates'.
+    """
+
+    def __init__(self, crop: Crop, averages_same_phase: bool) -> None:
+        self._crop, self._same_phase = crop, SamePhase(crop.frames) if averages_same_phase else None
+        start, distance = crop.guide_frame, signed_distance(crop.guide_mask / np.float32(255))[None]
+        if self._same_phase is None:
+            numbers, ways = np.arange(len(crop.frames)), (np.s_[start::-1], np.s_[start:])
+            passes = [
+                _Pass(None, numbers[way][1:], crop.frames[way][1:], crop.frames[start], distance)
+                for way in ways
+            ]
+        else:
+            passes = list(self._dealt(self._same_phase, distance))
+        self.passes = [one_pass for one_pass in passes if len(one_pass.frames)]
+
+    def _dealt(self, same_phase: SamePhase, distance: Array) -> Iterator[_Pass]:
+        """In turn, so that similar frames fall to different views."""
+        guides, visited = (self._crop.guide_frame, *self._crop.alternates), same_phase.key_frames()
+        needed, visited = np.union1d(visited, guides), visited[visited != guides[0]]
+        means = same_phase.average(self._crop.frames, needed)
+        guide = means[np.searchsorted(needed, guides)].mean(0).round().astype(np.uint8)
+        for number in range(VIEWS):
+            frames, view = np.sort(visited[number::VIEWS]), _view(number, means.shape[1])
+            seen = _warp([guide, *means[np.searchsorted(needed, frames)]], view)
+            yield _Pass(view, frames, seen[1:], seen[0], _warp(distance, view) / scale_of(view))
+
+    def tracking(self) -> Tracking:
+        start, guide = self._crop.guide_frame, self._crop.guide_mask
+        known = np.concatenate([[start], *(one_pass.frames for one_pass in self.passes)])
+        upright = (
+            one_pass.masks
+            if one_pass.view is None
+            else _warp(one_pass.masks, invert(one_pass.view))
+            for one_pass in self.passes
+        )
+        masks = np.concatenate([guide[None], *upright])
+        confidence = np.concatenate([[1.0], *(one_pass.confidence for one_pass in self.passes)])
+        if self._same_phase is None:
+            return Tracking(masks[known.argsort()], confidence[known.argsort()], len(known))
+        masks, confidence = self._same_phase.spread(known, masks, confidence)
+        masks[start], confidence[start] = guide, 1
+        return Tracking(masks, confidence, len(known))
+
+
+def _view(number: int, size_px: int) -> Floats:
+    """Not by quarter turns: those all meet the network's grid alike, and so share its errors."""
+    linear = turn(number * np.pi * (3 - 5**0.5)) * [_ZOOMS[number] * (-1) ** number, _ZOOMS[number]]
+    middle = np.full(2, (size_px - 1) / 2)
+    return np.column_stack([linear, middle - linear @ middle])
+
+
+def _warp(images: Iterable[Array], placement: Floats) -> Array:
+    return np.stack([resample(one, placement, len(one)).reshape(one.shape) for one in images])
+
+
+def propagate(
+    model: Model, crops: Sequence[Crop], check: Callable[[], None] = lambda: None
+) -> list[Tracking]:
+    """`check` is called between batches, and raises to stop the work."""
+    # One thread could not plan clips as fast as a GPU segments them.
+    with ThreadPoolExecutor(core_count()) as pool:
+        plans = list(pool.map(_Plan, crops, repeat(model.averages_same_phase)))
+        # Longest first, so that the passes still running are always the first rows of a batch.
+        passes = sorted(
+            (one for plan in plans for one in plan.passes), key=lambda one: -len(one.frames)
+        )
+        for start in range(0, len(passes), model.batch_frames):
+            _run(model, passes[start : start + model.batch_frames], check)
+        return list(pool.map(_Plan.tracking, plans))
+
+
+def _run(model: Model, passes: list[_Pass], check: Callable[[], None]) -> None:
+    """Every pass starts from its guide's state."""
+    guide = model.encode(model.upload(np.stack([one_pass.guide for one_pass in passes])))
+    fixed = [*guide, model.upload(np.stack([one_pass.distance for one_pass in passes]))]
+    state, length = model.start(*fixed), len(passes[0].frames)
+    stride = model.batch_frames // len(passes)
+    for first in range(0, length, stride):
+        check()
+        steps = {
+            step: [one_pass for one_pass in passes if step < len(one_pass.frames)]
+            for step in range(first, min(first + stride, length))
+        }
+        # Only matching and decoding depend on the frame before, so encoding runs ahead.
+        pictures = [
+            one_pass.pictures[step] for step, running in steps.items() for one_pass in running
+        ]
+        features = model.encode(model.upload(np.stack(pictures)))
+        masks, confidences, done = [], [], 0
+        for count in map(len, steps.values()):
+            current = [feature[done : done + count] for feature in features]
+            rest = [tensor[:count] for tensor in (*fixed, *state)]
+            mask, confidence, *state = model.step(*current, *rest)
+            masks.append(mask)
+            confidences.append(confidence)
+            done += count
+        for one_pass, mask, confidence in zip(
+            chain(*steps.values()), model.download(masks), model.download(confidences), strict=True
+        ):
+            one_pass.masks.append(mask)
+            one_pass.confidence.append(confidence)

@@ -1,0 +1,169 @@
+"""From masks and signals to the summary, giving no number that the recording cannot support."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from stavos.heart.function import measure_beats, measure_shapes
+from stavos.heart.observation import TRACKED, Activity, Measurements, Observation, Tracking
+from stavos.heart.rhythm.beats import NO_BEATS, Beats
+from stavos.heart.rhythm.events import Rhythm, read_rhythm
+from stavos.heart.rhythm.gaps import frame_gaps, frame_rate
+from stavos.heart.rhythm.traces import choose_trace
+from stavos.results import Beat, Flag, Pumping, Status, Summary
+
+#: To be called stopped, a heart must be watched for a whole beat at 20 bpm.
+_SHORTEST_STILL_S = 3.0
+#: No larva's heart is faster, so a faster alias of the measured rate can be ruled out.
+_FASTEST_BPM = 360.0
+#: With fewer frames a beat, ED and ES fall between frames.
+_FRAMES_A_BEAT = 4.0
+
+
+def measure(observation: Observation, tracking: Tracking | None) -> Measurements:
+    shapes, times_s = measure_shapes(observation, tracking), observation.times_s
+    fps = frame_rate(times_s)
+    chosen = choose_trace(observation, shapes)
+    ventricle, resolved = chosen.beats, chosen.wall_resolved
+    period_s = ventricle.period_s if ventricle.rate_bpm else 0.0
+    gaps = frame_gaps(times_s, period_s)
+    raised = {
+        Flag.MOVED: observation.moved,
+        Flag.FRAME_GAP: bool(gaps),
+        Flag.TRUNCATED: observation.truncated,
+    }
+
+    def summary(status: Status, reason: str, **values: Any) -> Summary:
+        return Summary(
+            status,
+            reason,
+            tuple(flag for flag in Flag if raised.get(flag)),
+            frame_count=len(times_s),
+            fps=fps,
+            um_per_px=observation.um_per_px,
+            temperature_c=observation.temperature_c,
+            guide_frame=observation.guide_frame,
+            **values,
+        )
+
+    if chosen.standstill and fps * chosen.atrium.period_s >= _FRAMES_A_BEAT:
+        raised[Flag.AV_BLOCK] = True
+        reason = "The atrium beats, and the ventricle stands still."
+        return Measurements(
+            summary(Status.NO_BEAT, reason, atrial_rate_bpm=chosen.atrium.rate_bpm),
+            shapes,
+            (),
+            tuple(gaps),
+            atrium_beats_s=chosen.atrium.times_s,
+        )
+    rate_bpm = ventricle.rate_bpm
+    refusal = _refusal(observation, ventricle, fps)
+    raised[Flag.UNDERSAMPLED] = bool(rate_bpm) and (
+        fps * period_s < _FRAMES_A_BEAT or 60 * fps - 60 / period_s < _FASTEST_BPM
+    )
+    if refusal or rate_bpm is None:
+        assert refusal
+        return Measurements(summary(*refusal), shapes, events=tuple(gaps))
+
+    rhythm = read_rhythm(chosen.seen_s, ventricle, chosen.atrium)
+    usable = resolved and fps * period_s >= _FRAMES_A_BEAT
+    beats = measure_beats(times_s, ventricle, shapes if usable else None, observation.um_per_px)
+    function = _mean_function(beats, rate_bpm)
+    pauses = rhythm.of_kind("pause", "arrest")
+    longest = max(pauses, key=lambda pause: pause.duration_s, default=None)
+    raised[Flag.PAUSE], raised[Flag.IRREGULAR] = bool(pauses), rhythm.irregular
+    raised[Flag.AV_BLOCK] = bool(rhythm.of_kind("av_block"))
+    raised[Flag.VENTRICLE_UNRESOLVED] = not function and (usable or not resolved)
+    found = summary(
+        Status.BEATING,
+        _describe(rate_bpm, rhythm, raised),
+        heart_rate_bpm=rate_bpm,
+        atrial_rate_bpm=rhythm.atrial_rate_bpm,
+        beat_count=len(ventricle.times_s),
+        pause_count=len(pauses),
+        longest_interval_s=rhythm.longest_interval_s,
+        sdnn_ms=rhythm.sdnn_ms,
+        rmssd_ms=rhythm.rmssd_ms,
+        arrhythmia_index=rhythm.arrhythmia_index,
+        timing_noise_ms=rhythm.timing_noise_ms,
+        longest_pause_s=longest and longest.duration_s,
+        longest_pause_time_s=longest and longest.time_s,
+        blocked_beat_count=rhythm.atrial_rate_bpm and len(rhythm.of_kind("av_block")),
+        **function,
+    )
+    if not resolved:
+        shapes = replace(
+            shapes, confidence=shapes.confidence * min(observation.guide_confidence, TRACKED / 2)
+        )
+    events = sorted(rhythm.events + gaps, key=lambda event: event.time_s)
+    atrial_s = chosen.atrium.times_s if rhythm.atrial_rate_bpm else NO_BEATS.times_s
+    return Measurements(found, shapes, tuple(beats), tuple(events), ventricle.times_s, atrial_s)
+
+
+def _refusal(observation: Observation, beats: Beats, fps: float) -> tuple[Status, str] | None:
+    """Why there is no rate, if there is none."""
+    length_s = len(observation.times_s) / fps
+    short = f"The clip of {length_s:.1f} s is too short for a rate"
+    if observation.activity is Activity.EMPTY:
+        return Status.EMPTY, "There is no embryo in view."
+    if observation.activity is Activity.STILL:
+        if length_s < _SHORTEST_STILL_S:
+            return Status.UNRELIABLE, f"{short}, or to call the heart stopped."
+        return Status.NO_BEAT, f"There is an embryo, and nothing in it beats in {length_s:.1f} s."
+    if beats.rate_bpm is None:
+        return Status.UNRELIABLE, f"{short}: it shows motion, but fewer than three beats."
+    period_s = beats.period_s
+    alias_bpm = 60 * fps - 60 / period_s
+    # An alias that leaves this many even frames a beat needs a heart in step with the camera.
+    if fps * period_s < 2.4 or (
+        alias_bpm < _FASTEST_BPM and (fps * period_s < 7 or beats.unevenness > 0.1)
+    ):
+        return (
+            Status.UNRELIABLE,
+            f"{fps:.3g} frames a second are too few to tell this heart's rate.",
+        )
+    if fps * period_s < _FRAMES_A_BEAT and np.abs(beats.intervals_s / period_s - 1).max() > 0.5:
+        return Status.UNRELIABLE, f"{fps:.3g} frames a second are too few to count these beats."
+    if not beats.is_convincing:
+        return Status.UNRELIABLE, "Something moves, but it does not repeat as a heartbeat does."
+    return None
+
+
+def _mean_function(beats: list[Beat], rate_bpm: float) -> dict[str, float | None]:
+    """Means over the beats that were tracked, if there are two and they are no rarity."""
+    measured = [beat for beat in beats if beat.ef_percent is not None]
+    if len(measured) < max(min(2, len(beats) - 1), 0.25 * len(beats)):
+        return {}
+    means: dict[str, float | None] = {}
+    for name in (*(field.name for field in fields(Pumping)), "systole_s", "diastole_s"):
+        values = [getattr(beat, name) for beat in measured]
+        centre = np.median if name.endswith("_s") else np.mean  # a pause is no usual diastole
+        means[name] = None if None in values else float(centre(values))
+    efs = np.array([beat.ef_percent for beat in measured], float)
+    return means | {
+        "cardiac_output_nl_min": means["sv_nl"] and means["sv_nl"] * rate_bpm,
+        "ef_sd_percent": float(efs.std(ddof=1)) if len(efs) > 1 else None,
+        "measured_beat_count": len(measured),
+    }
+
+
+def _describe(rate_bpm: float, rhythm: Rhythm, raised: dict[Flag, bool]) -> str:
+    subject = "heart" if raised[Flag.VENTRICLE_UNRESOLVED] else "ventricle"
+    notes = [f"The {subject} beats at {rate_bpm:.1f} bpm"]
+    if pauses := rhythm.of_kind("pause"):
+        longest = max(pauses, key=lambda pause: pause.duration_s)
+        others = f" (the longest of {len(pauses)} pauses)" if len(pauses) > 1 else ""
+        notes.append(f"it pauses for {longest.duration_s:.1f} s at {longest.time_s:.1f} s{others}")
+    notes += [
+        f"it stops at {one.time_s:.1f} s and shows no further beat"
+        for one in rhythm.of_kind("arrest")
+    ]
+    if blocked := rhythm.of_kind("av_block"):
+        notes.append(f"it fails to follow {len(blocked)} of the atrium's beats")
+    remarks = {
+        Flag.IRREGULAR: "its rhythm is irregular",
+        Flag.UNDERSAMPLED: "the frame rate is low for this heart",
+        Flag.VENTRICLE_UNRESOLVED: "the ventricle's wall is unclear, so no EF is given",
+    }
+    return "; ".join(notes + [text for flag, text in remarks.items() if raised[flag]]) + "."

@@ -1,0 +1,132 @@
+"""Same-phase averaging over beats, and key frames that stand for the others of their phase.
+
+Blood cells speckle every frame differently while the wall returns to the same place, so the mean
+of a few frames of one phase shows the wall far better than one frame does. Such frames are found by
+their appearance, not by their times, so this assumes no regular rhythm.
+"""
+
+import cv2
+import numpy as np
+
+from stavos.arrays import Array
+
+_BLOCK_FRAMES = 256
+_COMPARED_PX = 24
+#: Frames of one phase differ by less than this share of the squared distance between opposites.
+_NEAR = 0.2
+#: A beat passes through a frame's phase while it is nearer than this share of the furthest.
+_SAME_PASSAGE = 0.35
+#: Of a block: several for each phase of a beat, so that their errors average out.
+_KEY_FRAMES = 48
+#: A frame that is further than this from every key frame becomes one.
+_REPRESENTED = 0.12
+#: How many frames make a mean, and by about what share of the whole beat it may miss the frame's
+#: own phase. Key frames lie further apart, and a strict fit would magnify their errors.
+_PICTURES, _MASKS = (6, 0.06), (12, 0.12)
+
+
+def appearances(frames: Array) -> Array:
+    """A row for each frame: its small picture, free of the lamp, less the mean of all."""
+    column, size = frames.reshape(-1, *frames.shape[2:]), (_COMPARED_PX, _COMPARED_PX * len(frames))
+    pictures = cv2.resize(column, size, interpolation=cv2.INTER_AREA)
+    pictures = pictures.reshape(len(frames), -1).astype(np.float64)
+    pictures /= pictures.mean(1, keepdims=True) + 1
+    return np.asarray(pictures - pictures.mean(0))
+
+
+def in_other_beats(pictures: Array, frame: int) -> list[int]:
+    """In each other beat, the frame whose `appearances` are most like this one's."""
+    apart = np.square(pictures - pictures[frame]).sum(1)
+    near = np.flatnonzero(apart <= _SAME_PASSAGE * np.percentile(apart, 90))
+    runs = np.split(near, np.flatnonzero(np.diff(near) > 1) + 1)
+    return [int(run[apart[run].argmin()]) for run in runs if frame not in run]
+
+
+class SamePhase:
+    """Found once in a clip's frames, and applied to those frames or to their masks."""
+
+    def __init__(self, frames: Array, region: slice = np.s_[:]) -> None:
+        """`frames` is T x S x S (x C). Only the rows and columns in `region` are compared."""
+        numbers = np.array_split(np.arange(len(frames)), -(-len(frames) // _BLOCK_FRAMES))
+        self._blocks = [_Block(frames, some, region) for some in numbers]
+
+    def average(self, images: Array, wanted: Array | None = None) -> Array:
+        """uint8 images, one for each frame; as the means of those at the rising `wanted`."""
+        means = []
+        for block in self._blocks:
+            every = block.numbers
+            rows = every if wanted is None else np.intersect1d(every, wanted)
+            means.append(_mix(block.mixing(rows, every, *_PICTURES), images[every]))
+        return np.concatenate(means)
+
+    def key_frames(self) -> Array:
+        """Frames that cover every appearance in the clip, with similar ones next to each other."""
+        return np.concatenate([block.key_frames() for block in self._blocks])
+
+    def spread(self, known: Array, masks: Array, scores: Array) -> tuple[Array, Array]:
+        """A uint8 mask and a score for every frame, from those of the frames at `known`."""
+        all_masks, all_scores = [], []
+        for block in self._blocks:
+            own = np.isin(known, block.numbers)
+            mixing = block.mixing(block.numbers, known[own], *_MASKS)
+            all_masks.append(_mix(mixing, masks[own]))
+            # Weights may be negative, which would carry a score out of its range.
+            all_scores.append(np.abs(mixing) @ scores[own] / np.abs(mixing).sum(1))
+        return np.concatenate(all_masks), np.concatenate(all_scores)
+
+
+def _mix(mixing: Array, images: Array) -> Array:
+    mixed = mixing @ images.reshape(len(images), -1).astype(np.float32)
+    return np.asarray(mixed.clip(0, 255, mixed).round(out=mixed), np.uint8).reshape(
+        -1, *images.shape[1:]
+    )
+
+
+class _Block:
+    """Frames in a row, among which those of the same phase are sought."""
+
+    def __init__(self, frames: Array, numbers: Array, region: slice) -> None:
+        self.numbers = numbers
+        pictures = appearances(frames[numbers[0] : numbers[-1] + 1, region, region])
+        products = pictures @ pictures.T
+        apart = np.diag(products)[:, None] + np.diag(products) - 2 * products
+        opposite = np.percentile(apart, 85) + 1e-12
+        np.fill_diagonal(apart, -1)
+        strengths, ways = np.linalg.eigh(products)
+        # Squared distances between frames, and each frame's place along the three main changes.
+        # Both are in units of the distance between opposite phases.
+        self._apart = apart / opposite
+        self._places = ways[:, -3:] * np.sqrt(np.abs(strengths[-3:]) / opposite)
+
+    def key_frames(self) -> Array:
+        count = len(self.numbers)
+        # The way round the beat. Even steps along it favour the phases that last, ED and ES.
+        order = np.argsort(np.angle(self._places[:, -1] + 1j * self._places[:, -2:][:, 0]))
+        chosen = np.zeros(count, bool)
+        chosen[order[np.linspace(0, count - 1, 2 * _KEY_FRAMES // 3).round().astype(int)]] = True
+        astray = np.square(self._places[:, None] - self._places).sum(2)
+        for _ in range(_KEY_FRAMES // 3):  # then the rare ones
+            chosen[np.where(chosen, -1, astray[:, chosen].min(1)).argmax()] = True
+        nearest = self._apart[chosen].min(0)
+        while nearest.max() > _REPRESENTED:
+            chosen[nearest.argmax()] = True
+            nearest = np.minimum(nearest, self._apart[nearest.argmax()])
+        return np.asarray(self.numbers[order[chosen[order]]])
+
+    def mixing(self, frames: Array, sources: Array, count: int, tolerance: float) -> Array:
+        """A row of weights on the sources for each frame, with at most `count` that are not 0.
+
+        Plain means would pull the fullest frames towards emptier ones and understate the beat.
+        These weights keep each frame's own place.
+        """
+        rows, columns = frames - self.numbers[0], sources - self.numbers[0]
+        apart, count = self._apart[np.ix_(rows, columns)], min(count, len(columns))
+        nearest = np.argsort(apart, 1, kind="stable")[:, :count]
+        near = np.take_along_axis(apart, nearest, 1) < _NEAR
+        offsets = (self._places[columns[nearest]] - self._places[rows, None]) / tolerance
+        costs = count * offsets @ offsets.swapaxes(1, 2)
+        costs += np.eye(count) * np.where(near, 1, 1e9)[:, None]
+        weights = np.linalg.solve(costs, np.ones((len(rows), count, 1)))[..., 0]
+        mixing = np.zeros(apart.shape, np.float32)
+        np.put_along_axis(mixing, nearest, weights / weights.sum(1, keepdims=True), 1)
+        return mixing

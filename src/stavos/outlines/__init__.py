@@ -1,0 +1,1 @@
+"""Outlines as people save them, and the frames that they belong to."""

@@ -1,1 +1,0 @@
-"""Plates: their wells, their maps, and the results of a screen."""

@@ -1,0 +1,1 @@
+"""The files that users get: tables, masks, GIFs and pages."""

@@ -1,0 +1,98 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from stavos.errors import CancelledError
+from stavos.heart.chambers.finder import finder_for
+from stavos.heart.preparation import prepare
+from stavos.heart.tracking import propagate
+from stavos.imaging.geometry import iou
+from stavos.networks.backend import LocalBackend, Models
+from stavos.networks.loading import load_model
+from stavos.networks.paths import WEIGHTS
+from stavos.recordings.footage import Footage
+from stavos.recordings.recording import Recording
+from stavos.settings import Settings
+
+
+@pytest.fixture(scope="module")
+def crops(small):
+    crop = prepare(
+        Footage(Recording.of(small.frames, small.times_s)),
+        Settings(),
+        finder_for("compact"),
+        96,
+        False,
+    ).crop
+    alone = replace(crop, alternates=())
+    return [
+        crop,
+        replace(alone, frames=crop.frames[:9], guide_frame=8),
+        replace(alone, frames=crop.frames[:1], guide_frame=0),
+    ]
+
+
+def assert_alike(first, second):
+    for one, other in zip(first, second, strict=True):
+        assert np.abs(one.masks.astype(int) - other.masks).max() <= 2
+        assert one.confidence == pytest.approx(other.confidence, abs=1e-3)
+
+
+def test_clips_in_one_batch_do_not_affect_each_other(crops):
+    model = load_model()
+    assert_alike(propagate(model, crops), [propagate(model, [crop])[0] for crop in crops])
+
+
+def test_pytorch_and_onnx_runtime_agree(crops):
+    pytest.importorskip("torch")
+    assert_alike(
+        propagate(load_model(str(WEIGHTS / "model.safetensors")), crops),
+        propagate(load_model(), crops),
+    )
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_bf16_keeps_the_masks(crops, device):
+    torch = pytest.importorskip("torch")
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+    from stavos.networks.torch_model import TorchModel
+
+    (found,) = propagate(TorchModel(WEIGHTS / "model.safetensors", device, bf16=True), crops[:1])
+    assert iou(found.masks > 127, propagate(load_model(), crops[:1])[0].masks > 127) > 0.99
+
+
+def test_a_batch_that_runs_out_of_memory_is_split(crops, monkeypatch):
+    def cramped(model, some, check):
+        if len(some) > 1:
+            raise MemoryError
+        return propagate(model, some, check)
+
+    monkeypatch.setattr("stavos.networks.backend.propagate", cramped)
+    found = LocalBackend(Models()).segment_many(crops, lambda: None)
+    assert_alike(found, propagate(load_model(), crops))
+
+
+def test_cancelling_stops_between_batches(crops):
+    model, steps = load_model(), []
+    step = model.step
+    model.step = lambda *inputs: steps.append(1) or step(*inputs)
+
+    def check():
+        if steps:
+            raise CancelledError
+
+    with pytest.raises(CancelledError):
+        propagate(model, crops[:1], check)
+    assert 0 < len(steps) <= model.batch_frames
+
+
+def test_the_count_of_key_frames_is_what_the_network_saw(crops):
+    model, rows = load_model(), []
+    step = model.step
+    model.step = lambda *inputs: rows.append(len(inputs[0])) or step(*inputs)
+    (tracking,) = propagate(
+        model, [replace(crops[0], frames=np.tile(crops[0].frames, (5, 1, 1, 1)))]
+    )
+    assert tracking.key_frame_count == sum(rows) + 1 < len(tracking.masks) / 3
