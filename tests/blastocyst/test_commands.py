@@ -10,7 +10,7 @@ from stavos.blastocyst.dataset import patient_of, read_examples, split
 from stavos.blastocyst.morphology import measure_blastocyst
 from stavos.blastocyst.phantom import draw_blastocyst, write_blastocysts
 from stavos.client import Client
-from tests.commands.test_training import table
+from tests.training.test_training import table
 
 
 @pytest.mark.parametrize("seed", range(5))

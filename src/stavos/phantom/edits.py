@@ -1,11 +1,13 @@
 """Known changes to real frames, which give real pictures an exact answer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import cycle
 
+import cv2
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
-from stavos.arrays import Array
+from stavos.arrays import Array, Floats
 from stavos.imaging.geometry import Window, axes, pixel_grid, sample
 
 
@@ -44,3 +46,48 @@ def worn(frames: Array, count: int) -> Array:
         for frame, share in zip(cycle(frames), np.linspace(0, 1, count).tolist(), strict=False)
     )
     return with_noise(later, 3)
+
+
+def shaken(frames: Iterable[Array], shifts_px: Floats) -> list[Array]:
+    """Each frame moved by its own (x, y), as on a stage that shakes."""
+    return [
+        cv2.warpAffine(
+            frame,
+            np.column_stack([np.eye(2), shift]),
+            frame.shape[1::-1],
+            borderMode=cv2.BORDER_REFLECT,
+        )
+        for frame, shift in zip(frames, shifts_px, strict=True)
+    ]
+
+
+def with_clock(frames: Array, times_s: Floats, rng: np.random.Generator) -> Array:
+    """With a time or a frame count burnt into a corner, in one of the ways that cameras have."""
+    height, width = frames.shape[1:3]
+    start_s, first = rng.uniform(0, 50), int(rng.integers(2000))
+    pattern = rng.choice(
+        ["12:30:{s:06.3f}", "{s:.2f} s", "00:{s:04.1f}", "#{n:05}", "12:30:{s:02.0f}"]
+    )
+    size_px = int(np.clip(rng.uniform(0.03, 0.07) * min(height, 1.5 * width), 8, 40))
+    font, dark, boxed = ImageFont.load_default(size_px), rng.random() < 0.2, rng.random() < 0.3
+    left = int(rng.choice([3, max(3, width - 7 * size_px)]))
+    top = int(rng.choice([2, height - 1.3 * size_px]))
+    stamped = []
+    for number, (frame, time_s) in enumerate(zip(frames, times_s, strict=True)):
+        draw = ImageDraw.Draw(image := Image.fromarray(frame))
+        if boxed:
+            box = left, top, left + 6.5 * size_px, top + 1.2 * size_px
+            draw.rectangle(box, "white" if dark else "black")
+        text = pattern.format(s=(start_s + time_s) % 60, n=first + number)
+        draw.text((left, top), text, "black" if dark else "white", font)
+        stamped.append(np.asarray(image))
+    return np.stack(stamped)
+
+
+def glare(rng: np.random.Generator, count: int, shape: tuple[int, int]) -> Iterator[Array]:
+    """Broad patches of light of unit spread, which wander as those of a rippling meniscus do."""
+    cells, memory = int(rng.integers(3, 9)), rng.choice([0, 0.7, 0.95])
+    coarse = rng.standard_normal((cells, cells))
+    for _ in range(count):
+        coarse = memory * coarse + np.sqrt(1 - memory**2) * rng.standard_normal(coarse.shape)
+        yield cv2.resize(coarse.astype(np.float32), shape[::-1], interpolation=cv2.INTER_CUBIC)

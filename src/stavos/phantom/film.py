@@ -40,6 +40,8 @@ class Phantom:
     in_colour: bool = True
     #: The SD of the intervals, as a share of the period.
     variability: float = 0.01
+    #: Every second beat of the ventricle contracts by this share of the others. Below 1: alternans.
+    weak_beats: float = 1.0
 
 
 DEMO = Phantom(seed=6, rate_bpm=108, fps=25, length_s=6, width_px=480, height_px=360, radius_px=60)
@@ -70,6 +72,7 @@ def film(phantom: Phantom) -> Film:
         times_s[times_s > middle_s] += PAUSE_S
     atrial_s, ventricular_s = _beat_times(rng, phantom, times_s[-1])
     states = cycle.contractions(times_s, period_s, atrial_s, ventricular_s)
+    states[np.searchsorted(ventricular_s, times_s) % 2 == 1, 0] *= phantom.weak_beats
 
     x, y = pixel_grid(phantom.height_px, phantom.width_px)
     room = np.maximum(
@@ -133,14 +136,20 @@ def _beat_times(rng: np.random.Generator, phantom: Phantom, end_s: float) -> tup
     return beats, beats
 
 
-def write_video(path: Path, frames: Array, times_s: Floats, codec: str = "mjpeg") -> None:
+def write_video(
+    path: Path,
+    frames: Array,
+    times_s: Floats,
+    codec: str = "mjpeg",
+    options: dict[str, str] | None = None,
+) -> None:
     """In the container that `path` names, with each frame at its own time."""
     step_s = float(np.median(np.diff(times_s)))
     rate = Fraction(1 / step_s).limit_denominator(1000)
     # AVI counts time in whole frames.
     tick = 1 / rate if path.suffix.lower() == ".avi" else Fraction(1, 1000)
     with av.open(path, "w") as container:
-        stream = container.add_stream(codec, rate)
+        stream = container.add_stream(codec, rate, options)
         assert isinstance(stream, av.VideoStream)
         stream.height, stream.width = frames.shape[1:3]
         stream.time_base = stream.codec_context.time_base = tick

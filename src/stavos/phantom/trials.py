@@ -7,7 +7,7 @@ import numpy as np
 from stavos.phantom.film import Condition, Film, Phantom
 from stavos.results import Summary
 
-_FLAGS = {
+FLAGS = {
     "pause": {"pause"},
     "arrest": {"pause"},
     "block": {"av_block"},
@@ -65,7 +65,7 @@ def judge(phantom: Phantom, drawn: Film, summary: Summary) -> tuple[list[str], s
     )
     flags, wanted = (
         set(summary.flags) - {"ventricle_unresolved", "undersampled"},
-        _FLAGS.get(phantom.condition, set()),
+        FLAGS.get(phantom.condition, set()),
     )
     words = ["measurable", "right rate" if right else "WRONG RATE"]
     words += ["EVENT MISSED"] * bool(wanted - flags) + ["FALSE FLAG"] * bool(flags - wanted)

@@ -28,8 +28,8 @@ def read(path: Path, selection: Selection) -> Recording:
             plane=(selection.plane, range(len(spans["Z"]))),
             position=(selection.position, range(len(scenes))),
         )
-        activity = sorted(scenes)[position]
-        check_size(len(spans["T"]), scenes[activity].h, scenes[activity].w)
+        scene = sorted(scenes)[position]
+        check_size(len(spans["T"]), scenes[scene].h, scenes[scene].w)
         stated = file.metadata["ImageDocument"]["Metadata"]
     distances = _within(stated, "Scaling", "Items", "Distance")
     listed = distances if isinstance(distances, list) else [distances or {}]
@@ -44,7 +44,7 @@ def read(path: Path, selection: Selection) -> Recording:
         with czi.open_czi(str(path)) as file:
             for index, time_s in zip(spans["T"], stamps, strict=True):
                 at = {"T": index, "C": spans["C"][channel], "Z": spans["Z"][plane]}
-                yield Frame(file.read(plane=at, activity=activity)[..., ::-1], time_s)  # from BGR
+                yield Frame(file.read(plane=at, scene=scene)[..., ::-1], time_s)  # from BGR
 
     return Recording(path.name, frames, metres * 1e6 or None)
 
