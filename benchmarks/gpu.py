@@ -13,29 +13,23 @@ from benchmarks.measuring import call_cost
 from benchmarks.medaka import video
 from benchmarks.speed import papers_way_s, show
 from stavos.arrays import Array
-from stavos.heart.chambers.finder import finder_for
-from stavos.heart.observation import Crop
-from stavos.heart.preparation import prepare
+from stavos.embedded import LocalStages
+from stavos.heart.observation import Crop, Description
 from stavos.heart.tracking import Model, propagate
 from stavos.imaging.geometry import iou
 from stavos.networks.checkpoints import weights_bytes
 from stavos.networks.paper import Paper
 from stavos.networks.paths import WEIGHTS
 from stavos.networks.torch_model import TorchModel
-from stavos.recordings.footage import Footage
 from stavos.recordings.recording import Recording
 from stavos.runtime.process import core_count
 from stavos.settings import Settings
 
 
 def crop_for(model: Model, frames: int) -> Crop:
-    found = prepare(
-        Footage(Recording.of(video("N0080"), np.arange(208) / 15)),
-        Settings(),
-        finder_for("compact"),
-        model.crop_px,
-        model.in_colour,
-    )
+    recording = Recording.of(video("N0080"), np.arange(208) / 15)
+    description = Description(model.crop_px, model.in_colour, "")
+    (found,) = LocalStages().prepare(recording, Settings(), description).hearts
     assert found.crop
     return replace(
         found.crop, frames=found.crop.frames[:frames], guide_frame=frames // 2, alternates=()

@@ -1,5 +1,6 @@
 """Screens in the gateway: from a request to jobs, and from jobs to a plate's results."""
 
+from itertools import chain
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from stavos.errors import DeniedError, InputError
 from stavos.experiments.finding import find_recordings, place_name, place_of
-from stavos.experiments.plate import Plate, PlateMap, WellResult, in_plate_order, well_name
+from stavos.experiments.plate import Plate, PlateMap, in_plate_order, well_name, well_results
 from stavos.experiments.plate_map import read_plate_map
 from stavos.results import Status, Summary
 from stavos.serving.jobs import Job, State
@@ -70,8 +71,6 @@ def so_far(stored: screen_pb2.Plate, jobs: list[tuple[pb.Job, pb.JobSpec]]) -> P
     for message, spec in jobs:
         job = from_message(Job, message)
         if job.place and job.state in (State.SUCCEEDED, State.FAILED):
-            summary = job.summary or Summary(Status.FAILED, job.error)
-            wells[job.place.name] = WellResult(
-                job.place, job.name, spec.settings.guide.name, summary
-            )
-    return replace(from_message(Plate, stored), wells=in_plate_order(wells.values()))
+            summaries = [one.summary for one in job.hearts] or [job.summary or Summary(Status.FAILED, job.error)]
+            wells[job.place.name] = well_results(job.place, job.name, spec.settings.guide.name, summaries)
+    return replace(from_message(Plate, stored), wells=in_plate_order(chain(*wells.values())))

@@ -9,7 +9,14 @@ from stavos.arrays import Array
 from stavos.blastocyst.results import Morphology
 from stavos.experiments.plate import Plate, Statistics
 from stavos.heart.analysis import Findings
-from stavos.heart.observation import Crop, Description, Measurements, Prepared, Tracking
+from stavos.heart.observation import (
+    Crop,
+    Description,
+    Measurements,
+    Observation,
+    Prepared,
+    Tracking,
+)
 from stavos.serving.wire import from_message, to_array, to_message
 from stavos.settings import File, Settings
 from stavos.v1 import analytics_pb2, renderer_pb2, segmenter_pb2, sta_pb2
@@ -58,19 +65,16 @@ class ServiceStages:
         answer = self._segmenter("Segment", to_message(segmenter_pb2.SegmentRequest, crop=crop))
         return from_message(Tracking, answer.tracking), answer.model_sha256
 
-    def measure(self, prepared: Prepared, tracking: Tracking | None) -> Measurements:
+    def measure(self, observation: Observation, tracking: Tracking | None) -> Measurements:
         request = to_message(
-            analytics_pb2.MeasureRequest, observation=prepared.observation, tracking=tracking
+            analytics_pb2.MeasureRequest, observation=observation, tracking=tracking
         )
         return from_message(Measurements, self._analytics("Measure", request).measurements)
 
     def render(self, findings: Findings, settings: Settings) -> list[File]:
         request = to_message(
             renderer_pb2.RenderRequest,
-            observation=findings.prepared.observation,
-            tracking=findings.tracking,
-            preview=findings.prepared.preview,
-            measurements=findings.measurements,
+            hearts=findings.hearts,
             settings=settings,
             provenance=findings.hashes,
         )

@@ -1,4 +1,4 @@
-"""Uploads and artifacts: in a folder, or in S3. A key is JOB/PART/NAME."""
+"""Uploads and artifacts: in a folder, or in S3. A key is JOB/PART/NAME, and a name may hold a folder."""
 
 import os
 import shutil
@@ -42,7 +42,7 @@ class FolderStore:
             file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
-        for folder in path.parents[:3] if os.name == "posix" else ():
+        for folder in path.parents[: key.count("/") + 1] if os.name == "posix" else ():
             descriptor = os.open(folder, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
@@ -124,4 +124,4 @@ class S3Store:
         with self._errors():
             for page in self._pages(""):
                 for key, written_s in page:
-                    yield key.removeprefix(self._prefix).rpartition("/")[0], written_s
+                    yield "/".join(key.removeprefix(self._prefix).split("/")[:2]), written_s

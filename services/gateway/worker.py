@@ -17,7 +17,7 @@ from stavos.errors import (
     StavosError,
     UnauthenticatedError,
 )
-from stavos.heart.analysis import analyze_heart
+from stavos.heart.analysis import analyze_hearts
 from stavos.runtime.crashes import given_up
 from stavos.serving import metrics
 from stavos.serving.calls import Call, working_on
@@ -168,8 +168,8 @@ class Workers:
             folder = self._store.root / input_part(job.id)
             uris = [*source.uris, *((folder / name).as_uri() for name in lease.uploads)]
             source, chunks = recording_pb2.Source(name=source.name, uris=uris), iter(())
-        summary, files = analyze_heart(self._stages, Upload(source, chunks), settings)
-        job.summary.CopyFrom(to_message(results_pb2.Summary, **vars(summary)))
+        hearts, files = analyze_hearts(self._stages, Upload(source, chunks), settings)
+        job.MergeFrom(to_message(pb.Job, summary=hearts[0].summary, hearts=hearts))
         return files
 
     def _chunks(self, lease: Lease) -> Iterator[recording_pb2.Chunk]:

@@ -3,11 +3,11 @@
 from stavos.blastocyst.report import render_blastocyst
 from stavos.blastocyst.results import Morphology
 from stavos.experiments.plate import Plate, Statistics
-from stavos.heart.observation import Measurements, Observation, Preview, Tracking
+from stavos.heart.observation import Examined
 from stavos.reports.recording import render_recording
 from stavos.reports.screen import render_screen
 from stavos.serving.limits import Gate
-from stavos.serving.wire import from_message, optional, to_array, to_message
+from stavos.serving.wire import from_message, to_array, to_message
 from stavos.settings import File, Settings
 from stavos.v1 import renderer_pb2 as pb
 
@@ -19,14 +19,8 @@ class RendererServicer:
     def Render(self, request: pb.RenderRequest, context: object = None) -> pb.RenderResponse:
         hashes = {field.name: value for field, value in request.provenance.ListFields()}
         with self._gate.entered():
-            files = render_recording(
-                from_message(Observation, request.observation),
-                optional(Tracking, request, "tracking"),
-                from_message(Preview, request.preview),
-                from_message(Measurements, request.measurements),
-                from_message(Settings, request.settings),
-                hashes,
-            )
+            hearts = [from_message(Examined, one) for one in request.hearts]
+            files = render_recording(hearts, from_message(Settings, request.settings), hashes)
         return to_message(pb.RenderResponse, files=files)
 
     def RenderScreen(

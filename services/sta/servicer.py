@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 from stavos.errors import InputError
 from stavos.heart.chambers.finder import Finder
+from stavos.heart.observation import Description
 from stavos.heart.preparation import prepare
 from stavos.recordings import open_recording
 from stavos.recordings.footage import Footage
@@ -25,7 +26,7 @@ class StaServicer:
         self, requests: Iterator[PrepareRequest], context: object = None
     ) -> PrepareResponse:
         header = next(requests, PrepareRequest()).header
-        if not 16 <= header.crop_px <= 1024:
+        if not (header.settings.rhythm_only or 16 <= header.crop_px <= 1024):
             raise InputError("the first message must be a header with a crop of 16 to 1024 px")
         if header.source.uris:
             return self._prepare(header, resolve_source(header.source.uris, self._roots))
@@ -43,5 +44,6 @@ class StaServicer:
         with self._gate.entered():
             recording = open_recording(paths, selection, header.source.name)
             footage = Footage(recording, current_call().check)
-            found = prepare(footage, settings, self._finder, header.crop_px, header.crop_in_colour)
+            model = Description(header.crop_px, header.crop_in_colour, "")
+            found = prepare(footage, settings, lambda: self._finder, model)
         return to_message(PrepareResponse, **vars(found))

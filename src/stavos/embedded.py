@@ -15,9 +15,17 @@ from stavos.blastocyst.morphology import measure_blastocyst
 from stavos.blastocyst.report import render_blastocyst
 from stavos.blastocyst.results import Morphology
 from stavos.experiments.plate import Plate, Statistics
-from stavos.heart.analysis import Findings, analyze_heart, examine
+from stavos.heart.analysis import Findings, analyze_hearts, examine
 from stavos.heart.chambers.finder import Finder, finder_for
-from stavos.heart.observation import Crop, Description, Measurements, Prepared, Tracking
+from stavos.heart.observation import (
+    Crop,
+    Description,
+    Examined,
+    Measurements,
+    Observation,
+    Prepared,
+    Tracking,
+)
 from stavos.heart.preparation import prepare
 from stavos.heart.verdict import measure
 from stavos.networks.backend import LocalBackend, Models
@@ -27,16 +35,22 @@ from stavos.recordings.names import files_of
 from stavos.recordings.recording import Recording
 from stavos.reports.recording import render_recording
 from stavos.reports.screen import render_screen
-from stavos.results import Summary
+from stavos.results import Heart, Summary
 from stavos.settings import File, Settings
 from stavos.storage.output import RECORDING_FILES, check_writable, write_files
 
 
 @dataclass(frozen=True)
 class Analysis:
-    summary: Summary
+    #: From left to right.
+    hearts: tuple[Heart, ...]
     #: What `stavos analyze` writes, by name.
     files: dict[str, bytes]
+
+    @property
+    def summary(self) -> Summary:
+        """The first heart's."""
+        return self.hearts[0].summary
 
     def save(self, folder: Path | str) -> None:
         write_files(Path(folder), [File(*file) for file in self.files.items()], RECORDING_FILES)
@@ -60,24 +74,16 @@ class LocalStages:
         return self._backend.describe()
 
     def prepare(self, source: Recording, settings: Settings, model: Description) -> Prepared:
-        return prepare(Footage(source), settings, self._finder, model.crop_px, model.crop_in_colour)
+        return prepare(Footage(source), settings, lambda: self._finder, model)
 
     def segment(self, crop: Crop) -> tuple[Tracking, str]:
         return self._backend.segment(crop, lambda: None), self._backend.model.sha256
 
-    def measure(self, prepared: Prepared, tracking: Tracking | None) -> Measurements:
-        return measure(prepared.observation, tracking)
+    def measure(self, observation: Observation, tracking: Tracking | None) -> Measurements:
+        return measure(observation, tracking)
 
     def render(self, findings: Findings, settings: Settings) -> list[File]:
-        prepared = findings.prepared
-        return render_recording(
-            prepared.observation,
-            findings.tracking,
-            prepared.preview,
-            findings.measurements,
-            settings,
-            findings.hashes,
-        )
+        return render_recording(findings.hearts, settings, findings.hashes)
 
     def compare_wells(self, plate: Plate) -> Statistics:
         # SciPy takes as long to import as a well takes to analyse.
@@ -129,8 +135,8 @@ def analyze(
     recording = open_recording(
         files_of(paths[0]) if len(paths) == 1 else paths, chosen.selection, name
     )
-    summary, files = analyze_heart(local_stages(Models(str(model), device)), recording, chosen)
-    analysis = Analysis(summary, {one.name: one.content for one in files})
+    hearts, files = analyze_hearts(local_stages(Models(str(model), device)), recording, chosen)
+    analysis = Analysis(hearts, {one.name: one.content for one in files})
     if out is not None:
         analysis.save(out)
     return analysis
@@ -141,11 +147,11 @@ def examine_frames(
     times_s: Floats | float = 15.0,
     guide: tuple[int, Array] | None = None,
     model: str = "compact",
-) -> Findings:
-    """Every step but the files. `times_s` may be a frame rate; `guide` is a frame and its mask."""
+) -> Examined:
+    """The first heart, with no files. `times_s` may be a frame rate; `guide` is a frame and its mask."""
     stamps = np.arange(len(frames)) / times_s if isinstance(times_s, float | int) else times_s
     settings = Settings()
     if guide:
         Image.fromarray(guide[1]).save(png := BytesIO(), "PNG")
         settings = Settings(guide=File("guide.png", png.getvalue()), guide_frame=guide[0])
-    return examine(local_stages(Models(model)), Recording.of(frames, stamps), settings)
+    return examine(local_stages(Models(model)), Recording.of(frames, stamps), settings).hearts[0]

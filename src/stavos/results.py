@@ -21,6 +21,8 @@ class Flag(StrEnum):
     TRUNCATED = auto()
     UNDERSAMPLED = auto()
     VENTRICLE_UNRESOLVED = auto()
+    ALTERNANS = auto()
+    SEVERAL_HEARTS = auto()
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,16 @@ class Summary(Pumping, _Timing):
     cardiac_output_nl_min: float | None = None
     ef_sd_percent: float | None = None
     measured_beat_count: int | None = None
+    heart_count: int | None = None
+
+
+@dataclass(frozen=True)
+class Heart:
+    """One of a recording's hearts. It has no place where none was located."""
+
+    x_px: float | None
+    y_px: float | None
+    summary: Summary
 
 
 @dataclass(frozen=True)

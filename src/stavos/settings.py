@@ -45,6 +45,7 @@ class Settings:
     plane: int | None = None
     position: int | None = None
     media: bool = False
+    rhythm_only: bool = False
 
     @classmethod
     def of(cls, guide: File | Path | str | None = None, **values: Any) -> "Settings":

@@ -60,7 +60,11 @@ def test_every_query_names_metrics_that_a_running_screen_exports(servers, small_
         ]
         client.wait(jobs[-1])
     eventually(lambda: query('stavos_verdicts_total{status="beating"} == 8'))
-    seen = examine(LocalStages(), open_recording(small_video), Settings()).tracking.key_frame_count
+    seen = (
+        examine(LocalStages(), open_recording(small_video), Settings())
+        .hearts[0]
+        .tracking.key_frame_count
+    )
     assert seen <= 45
     eventually(lambda: query(f"stavos_frames_segmented_total == 8 * {seen}"))
     assert query('max_over_time(stavos_screen_jobs{progress="left"}[5m]) > 0')

@@ -45,7 +45,7 @@ def test_bright_blood_gives_the_same_ventricle(data, name, colour):
 def test_the_guide_is_a_full_frame(data, name):
     result = examine_frames(video(name))
     areas = result.measurements.shapes.area_px2
-    assert areas[result.prepared.observation.guide_frame] > 0.96 * np.percentile(areas, 95)
+    assert areas[result.observation.guide_frame] > 0.96 * np.percentile(areas, 95)
 
 
 @pytest.mark.parametrize(

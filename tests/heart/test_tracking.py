@@ -3,28 +3,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from stavos.embedded import LocalStages
 from stavos.errors import CancelledError
-from stavos.heart.chambers.finder import finder_for
-from stavos.heart.preparation import prepare
 from stavos.heart.tracking import propagate
 from stavos.imaging.geometry import iou
 from stavos.networks.backend import LocalBackend, Models
 from stavos.networks.loading import load_model
 from stavos.networks.paths import WEIGHTS
-from stavos.recordings.footage import Footage
 from stavos.recordings.recording import Recording
 from stavos.settings import Settings
 
 
 @pytest.fixture(scope="module")
 def crops(small):
-    crop = prepare(
-        Footage(Recording.of(small.frames, small.times_s)),
-        Settings(),
-        finder_for("compact"),
-        96,
-        False,
-    ).crop
+    stages, recording = LocalStages(), Recording.of(small.frames, small.times_s)
+    crop = stages.prepare(recording, Settings(), stages.describe()).hearts[0].crop
     alone = replace(crop, alternates=())
     return [
         crop,

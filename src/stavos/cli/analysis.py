@@ -1,12 +1,11 @@
 """demo, analyze, guide and screen."""
 
-import json
 import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from stavos.cli.options import (
     AddCommand,
@@ -19,7 +18,9 @@ from stavos.cli.options import (
     reading,
 )
 from stavos.errors import InputError
+from stavos.results import Summary
 from stavos.runtime.process import reuse_memory
+from stavos.storage.results import read_summaries
 
 _INPUT = "a video, a stack or a folder of frames"
 
@@ -62,6 +63,9 @@ def add_commands(add: AddCommand) -> None:
 def _add_shared(parser: ArgumentParser) -> None:
     add_out(parser)
     add_reading(parser)
+    parser.add_argument(
+        "--rhythm-only", action="store_true", help="the rhythm alone, with no outlines: faster"
+    )
     add_model(parser.add_argument)
     parser.add_argument("--server", metavar="HOST:PORT", help="a gateway to do the work")
 
@@ -71,12 +75,13 @@ def _check_server(options: Namespace) -> None:
         raise InputError("a server runs its own model; give --model and --device to `stavos serve`")
 
 
-def _announce(summary: dict[str, Any], out: Path) -> None:
-    print(f"{summary['status']}: {summary['reason']}")
-    if summary["ef_percent"] is not None:
-        print(f"EF {summary['ef_percent']:.1f} %, FS {summary['fs_minor_percent']:.1f} %")
-    if summary["flags"]:
-        print("flags:", ", ".join(summary["flags"]))
+def _announce(summaries: Sequence[Summary], out: Path) -> None:
+    for heart, one in enumerate(summaries, 1):
+        print(f"heart {heart}, " * (len(summaries) > 1) + f"{one.status}: {one.reason}")
+        if one.ef_percent is not None:
+            print(f"EF {one.ef_percent:.1f} %, FS {one.fs_minor_percent:.1f} %")
+        if one.flags:
+            print("flags:", ", ".join(one.flags))
     print(out / "report.html")
 
 
@@ -86,7 +91,7 @@ def analyze(options: Namespace) -> None:
 
     _check_server(options)
     settings = reading(options) | {"guide": options.guide, "guide_frame": options.guide_frame}
-    settings["media"] = not options.no_media
+    settings |= {"media": not options.no_media, "rhythm_only": options.rhythm_only}
     if options.server:
         from stavos.client import Client
 
@@ -100,7 +105,7 @@ def analyze(options: Namespace) -> None:
         embedded.analyze(
             options.input, options.out, model=options.model, device=options.device, **settings
         )
-    _announce(json.loads((options.out / "summary.json").read_bytes()), options.out)
+    _announce(read_summaries(lambda name: (options.out / name).read_bytes()), options.out)
 
 
 def guide(options: Namespace) -> None:
@@ -121,7 +126,7 @@ def screen(options: Namespace) -> None:
 
     _check_server(options)
     names = ("folder", "out", "plate_map", "q10", "model", "device", "server", "workers")
-    settings = Settings(**reading(options), media=options.media)
+    settings = Settings(**reading(options), media=options.media, rhythm_only=options.rhythm_only)
     job = screening.Screening(settings=settings, **{name: getattr(options, name) for name in names})
     plate = screening.screen(job, _Progress())
     for one in plate.wells:
@@ -169,7 +174,7 @@ def demo(options: Namespace) -> None:
         summary = embedded.analyze(
             video, options.out, um_per_px=film.DEMO_UM_PER_PX, media=True
         ).summary
-        _announce(vars(summary), options.out)
+        _announce([summary], options.out)
         print(f"It was drawn with {drawn.rate_bpm:.1f} bpm and EF {drawn.ef_percent:.1f} %.\n")
 
         folder, out = Path(scratch, "phantom plate"), options.out / "plate"

@@ -95,6 +95,7 @@ def _scores(
             vehicles[metric].robust_z(value),
             _change(embryo, firsts[embryo.well], metric, value),
             q10_corrected(one.summary, q10) if metric == "heart_rate_bpm" else None,
+            one.heart,
         )
         for one in embryo.recordings
         for metric, value in values_of(one.summary).items()

@@ -14,7 +14,7 @@ _ZERO_IN_ARREST = ("heart_rate_bpm", "ef_percent", "fs_minor_percent", "sv_px3")
 
 @dataclass(frozen=True)
 class Embryo:
-    """One well at one time point; its positions are views of the same embryo."""
+    """One well at one time point; its positions and its hearts are averaged."""
 
     well: str
     loop: int | None

@@ -1,11 +1,11 @@
 """A screen's data. protos/stavos/v1/screen.proto describes the fields."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from stavos.errors import InputError
-from stavos.results import Summary
+from stavos.results import Status, Summary
 
 ROWS, COLUMNS = "ABCDEFGHIJKLMNOP", 24
 #: What a screen compares, with the names that its report shows.
@@ -55,6 +55,7 @@ class WellResult:
     source: str
     guide: str
     summary: Summary
+    heart: int | None = 1
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,7 @@ class Score:
     robust_z: float | None = None
     change_percent: float | None = None
     q10_corrected: float | None = None
+    heart: int | None = 1
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,13 @@ class Statistics:
     groups: tuple[Group, ...] = ()
     curves: tuple[DoseResponse, ...] = ()
     warnings: tuple[str, ...] = ()
+
+
+def well_results(place: Place, source: str, guide: str, summaries: Sequence[Summary]) -> list[WellResult]:
+    """A row for each of a recording's hearts, or one row if it has none."""
+    if summaries[0].status in (Status.EMPTY, Status.FAILED):
+        return [WellResult(place, source, guide, summaries[0], None)]
+    return [WellResult(place, source, guide, one, heart) for heart, one in enumerate(summaries, 1)]
 
 
 def in_plate_order(wells: Iterable[WellResult]) -> tuple[WellResult, ...]:

@@ -30,7 +30,7 @@ from stavos.errors import (
 )
 from stavos.experiments.analysis import report_screen
 from stavos.experiments.finding import Found, find_recordings
-from stavos.experiments.plate import Plate, PlateMap, WellResult, in_plate_order
+from stavos.experiments.plate import Plate, PlateMap, in_plate_order, well_results
 from stavos.experiments.plate_map import read_plate_map
 from stavos.networks.paths import model_identity
 from stavos.results import Status, Summary
@@ -45,7 +45,7 @@ from stavos.storage.output import (
     remove_files,
     write_files,
 )
-from stavos.storage.results import read_summary
+from stavos.storage.results import read_summaries
 
 #: In each recording's folder: what its result was made from, and the files that it has.
 _STAMP = ".stavos-input.json"
@@ -91,15 +91,14 @@ def screen(
     progress(0, len(waiting))
     for done, (one, summary) in enumerate(_run(job, waiting, stamps), 1):
         summaries[one.place.name] = summary
-        if summary.status is Status.FAILED:
+        if summary[0].status is Status.FAILED:
             remove_files(job.out / one.place.name, (_STAMP, *RECORDING_FILES))
         progress(done, len(waiting))
 
     wells = (
-        WellResult(
-            one.place, one.source, one.guide.name if one.guide else "", summaries[one.place.name]
-        )
+        row
         for one in recordings
+        for row in well_results(one.place, one.source, one.guide.name if one.guide else "", summaries[one.place.name])
     )
     plate = replace(plate, wells=in_plate_order(wells))
     write_files(job.out, report_screen(LocalStages(), plate))
@@ -123,27 +122,27 @@ def _stamp(one: Found, settings: Settings, maker: str) -> str:
     return hashlib.sha256(repr((states, one.source, settings, maker)).encode()).hexdigest()
 
 
-def _kept(folder: Path, stamp: str) -> Summary | None:
+def _kept(folder: Path, stamp: str) -> tuple[Summary, ...] | None:
     with suppress(OSError, ValueError, KeyError):
         saved = json.loads((folder / _STAMP).read_bytes())
         if saved["stamp"] == stamp and is_intact(folder, saved["files"]):
-            return read_summary((folder / "summary.json").read_bytes())
+            return read_summaries(lambda name: (folder / name).read_bytes())
     return None
 
 
 def _run(
     job: Screening, waiting: list[Found], stamps: dict[str, str]
-) -> Iterator[tuple[Found, Summary]]:
+) -> Iterator[tuple[Found, tuple[Summary, ...]]]:
     width = job.workers or (_SERVER_THREADS if job.server else core_count())
     left, crashes = deque(waiting), Counter[str]()
     while left:
-        running: dict[Future[Summary], Found] = {}
+        running: dict[Future[tuple[Summary, ...]], Found] = {}
         pool = _pool(job, min(width, len(left)))
         try:
             while left or running:
                 busy = [crashes[one.place.name] for one in running.values()]
                 if left and (reason := given_up(left[0].source, crashes[left[0].place.name])):
-                    yield left.popleft(), Summary(Status.FAILED, reason)
+                    yield left.popleft(), (Summary(Status.FAILED, reason),)
                 elif left and len(busy) < width and may_start(crashes[left[0].place.name], busy):
                     future = pool.submit(_analyze, job, left[0], stamps[left[0].place.name])
                     running[future] = left.popleft()
@@ -182,7 +181,7 @@ def _start_worker() -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
 
 
-def _analyze(job: Screening, one: Found, stamp: str) -> Summary:
+def _analyze(job: Screening, one: Found, stamp: str) -> tuple[Summary, ...]:
     try:
         settings = vars(one.settings(job.settings))
         if job.server:
@@ -200,9 +199,9 @@ def _analyze(job: Screening, one: Found, stamp: str) -> Summary:
     except (UnavailableError, OverloadedError, UnauthenticatedError):
         raise  # every well would fail alike
     except StavosError as error:
-        return Summary(Status.FAILED, str(error))
+        return (Summary(Status.FAILED, str(error)),)
     except Exception as error:  # a fault of ours in one well must not cost the plate
-        return Summary(Status.FAILED, f"{one.source}: internal error: {error!r}")
+        return (Summary(Status.FAILED, f"{one.source}: internal error: {error!r}"),)
     saved = json.dumps({"stamp": stamp, "files": [file.name for file in files]}).encode()
     write_files(job.out / one.place.name, [*files, File(_STAMP, saved)], RECORDING_FILES)
-    return read_summary(files[-1].content)
+    return read_summaries({file.name: file.content for file in files}.__getitem__)

@@ -5,12 +5,19 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from stavos.arrays import Array
-from stavos.heart.observation import Crop, Description, Measurements, Prepared, Tracking
-from stavos.imaging.geometry import paste
-from stavos.results import Summary
+from stavos.heart.observation import (
+    Crop,
+    Description,
+    Examined,
+    Measurements,
+    Observation,
+    Prepared,
+    Tracking,
+)
+from stavos.results import Heart
 from stavos.settings import File, Settings
 
+NO_MODEL = Description(0, False, "")
 #: However the stages are handed a recording.
 Source = TypeVar("Source")
 _Taken = TypeVar("_Taken", contravariant=True)
@@ -18,31 +25,10 @@ _Taken = TypeVar("_Taken", contravariant=True)
 
 @dataclass(frozen=True)
 class Findings:
-    prepared: Prepared
-    tracking: Tracking | None
-    measurements: Measurements
-    model_sha256: str
-
-    @property
-    def summary(self) -> Summary:
-        return self.measurements.summary
-
-    def mask(self, frame: int) -> Array:
-        """The ventricle in one whole frame, as booleans."""
-        seen = self.prepared.observation
-        shape = seen.height_px, seen.width_px
-        if self.tracking is None:
-            return np.zeros(shape, bool)
-        soft = self.tracking.masks[frame]
-        return paste(soft, seen.placements(len(soft))[frame], shape) > 0
-
-    @property
-    def hashes(self) -> dict[str, str]:
-        return {
-            "input_sha256": self.prepared.input_sha256,
-            "model_sha256": self.model_sha256,
-            "finder_sha256": self.prepared.finder_sha256,
-        }
+    #: From left to right, and at least one.
+    hearts: tuple[Examined, ...]
+    #: Of the input, and of the networks that were used.
+    hashes: dict[str, str]
 
 
 class Stages(Protocol[_Taken]):
@@ -51,21 +37,31 @@ class Stages(Protocol[_Taken]):
     def segment(self, crop: Crop) -> tuple[Tracking, str]:
         """With the hash of the model that did it, which a rollout may have changed."""
 
-    def measure(self, prepared: Prepared, tracking: Tracking | None) -> Measurements: ...
+    def measure(self, observation: Observation, tracking: Tracking | None) -> Measurements: ...
     def render(self, findings: Findings, settings: Settings) -> list[File]: ...
 
 
 def examine(stages: Stages[Source], source: Source, settings: Settings) -> Findings:
-    model = stages.describe()
-    prepared = stages.prepare(source, settings, model)
-    tracking, sha256 = (
-        stages.segment(prepared.crop) if prepared.crop else (None, model.model_sha256)
-    )
-    return Findings(prepared, tracking, stages.measure(prepared, tracking), sha256)
+    model = NO_MODEL if settings.rhythm_only else stages.describe()
+    prepared, model_sha256, hearts = stages.prepare(source, settings, model), model.model_sha256, []
+    for heart in prepared.hearts:
+        tracking = None
+        if heart.crop:
+            tracking, model_sha256 = stages.segment(heart.crop)
+        measurements = stages.measure(heart.observation, tracking)
+        if np.isnan(measurements.shapes.area_px2).all():  # the outline was of something else
+            tracking = None
+        hearts.append(Examined(heart.observation, tracking, heart.preview, measurements))
+    hashes = {
+        "input_sha256": prepared.input_sha256,
+        "model_sha256": model_sha256,
+        "finder_sha256": prepared.finder_sha256,
+    }
+    return Findings(tuple(hearts), {name: one for name, one in hashes.items() if one})
 
 
-def analyze_heart(
+def analyze_hearts(
     stages: Stages[Source], source: Source, settings: Settings
-) -> tuple[Summary, list[File]]:
+) -> tuple[tuple[Heart, ...], list[File]]:
     findings = examine(stages, source, settings)
-    return findings.summary, stages.render(findings, settings)
+    return tuple(one.heart for one in findings.hearts), stages.render(findings, settings)

@@ -6,8 +6,9 @@ from enum import StrEnum, auto
 import numpy as np
 
 from stavos.arrays import Array, Floats
-from stavos.imaging.geometry import Window, compose
-from stavos.results import Beat, Event, Summary
+from stavos.heart.rhythm.beats import NO_BEATS, Beats
+from stavos.imaging.geometry import Window, compose, paste
+from stavos.results import Beat, Event, Heart, Summary
 
 #: Below this expected IoU a frame's outline is not used.
 TRACKED = 0.6
@@ -18,13 +19,17 @@ def _nothing() -> Floats:
 
 
 class Activity(StrEnum):
-    ACTIVE = auto()
+    BEATING = auto()
+    UNCLEAR = auto()
     STILL = auto()
+    MURKY = auto()
     EMPTY = auto()
 
 
 @dataclass(frozen=True)
 class Observation:
+    """One heart, or a recording in which none was found."""
+
     name: str
     times_s: Floats
     height_px: int
@@ -34,13 +39,21 @@ class Observation:
     um_per_px: float | None = None
     temperature_c: float | None = None
     truncated: bool = False
+    frozen_frames: tuple[int, ...] = ()
+    heart_count: int | None = None
+    x_px: float | None = None
+    y_px: float | None = None
     moved: bool = False
-    ventricle_signal: Floats = field(default_factory=_nothing)
-    atrium_signal: Floats = field(default_factory=_nothing)
+    ventricle: Beats = NO_BEATS
+    atrium: Beats = NO_BEATS
+    alternans: bool = False
     heart_signal: Floats = field(default_factory=_nothing)
+    atrium_signal: Floats = field(default_factory=_nothing)
     sta_scores: Floats = field(default_factory=_nothing)
     guide_frame: int | None = None
     guide_confidence: float = 0.0
+    guide_beats: bool = False
+    outlined: bool = True
 
     def placements(self, size_px: int, zoom: float = 1.0) -> Floats:
         """T x 2 x 3, for a crop of `size_px` that is `zoom` times as wide as the segmenter's."""
@@ -74,10 +87,16 @@ class Preview:
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedHeart:
     observation: Observation
     crop: Crop | None
     preview: Preview
+
+
+@dataclass(frozen=True)
+class Prepared:
+    #: From left to right, and at least one.
+    hearts: tuple[PreparedHeart, ...]
     input_sha256: str
     finder_sha256: str
 
@@ -113,3 +132,30 @@ class Measurements:
     events: tuple[Event, ...] = ()
     ventricle_beats_s: Floats = field(default_factory=_nothing)
     atrium_beats_s: Floats = field(default_factory=_nothing)
+
+
+@dataclass(frozen=True)
+class Examined:
+    """All that is known of one heart."""
+
+    observation: Observation
+    tracking: Tracking | None
+    preview: Preview
+    measurements: Measurements
+
+    @property
+    def heart(self) -> Heart:
+        return Heart(self.observation.x_px, self.observation.y_px, self.summary)
+
+    @property
+    def summary(self) -> Summary:
+        return self.measurements.summary
+
+    def mask(self, frame: int) -> Array:
+        """The ventricle in one whole frame, as booleans."""
+        seen = self.observation
+        shape = seen.height_px, seen.width_px
+        if self.tracking is None:
+            return np.zeros(shape, bool)
+        soft = self.tracking.masks[frame]
+        return paste(soft, seen.placements(len(soft))[frame], shape) > 0

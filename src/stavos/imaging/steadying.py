@@ -16,6 +16,9 @@ _EXPLAINED = 0.45
 _FOUND_AGAIN = 0.7
 #: A jolt changes the picture this many times more than the brisker steps of a beat do.
 _JOLT = 3
+#: A lamp flickers if its brightness has this SD as a share of itself, and if each quarter of the
+#: picture follows it this closely. A heart that fills the frame darkens some parts as others pale.
+_FLICKER, _EVERYWHERE = 0.004, 0.8
 _PROBES = 12
 _MOST_STEPS, _SETTLED_PX = 12, 0.06
 _BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -31,6 +34,8 @@ class SteadyView:
         self._white = max(float(np.percentile(some[:, ::2, ::2], 99)), 1e-12)
         #: The lamp's brightness in each frame, relative to the reference frame.
         self.gains = np.ones(len(footage))
+        #: T x (0 or 2): the courses in time that a flickering lamp leaves in pixels that saturate.
+        self.flicker = np.ones((len(footage), 0))
         #: T x 2 x 3: from the reference frame's thumbnail to each frame's.
         self.motions = np.tile(_IDENTITY, (len(footage), 1, 1))
         self.moving = False
@@ -43,19 +48,21 @@ class SteadyView:
         self._register()
         self._measure_lamp()
 
-    def frame(self, index: int) -> Array:
+    def frame(self, index: int, steady: bool = True) -> Array:
         light = self._footage.thumbnails[index].astype(np.float32)
         light -= self._footage.black
         root = cv2.sqrt(light * np.float32(1 / (self._white * self.gains[index])) + 0.02)
-        return _undo(root, self.motions[index]) if self.moving else root
+        return _undo(root, self.motions[index]) if self.moving and steady else root
 
     def frames(self, indexes: Iterable[int]) -> Array:
         return np.stack([self.frame(index) for index in indexes])
 
-    def frame_motions(self) -> Floats:
-        """The motions in the full frame's pixels."""
+    def frame_motions(self, motions: Floats | None = None) -> Floats:
+        """The picture's motions, or those given, in the full frame's pixels."""
         to_frame = reduction(self._footage.thumbnail_factor)
-        return compose(to_frame, compose(self.motions, invert(to_frame)))
+        return compose(
+            to_frame, compose(self.motions if motions is None else motions, invert(to_frame))
+        )
 
     def shared_region(self) -> Array:
         """The part of the reference that nearly every frame shows."""
@@ -66,8 +73,8 @@ class SteadyView:
             shown = np.min([cv2.warpAffine(shown, one, size, flags=_BACKWARDS) for one in some], 0)
         return np.asarray(shown > 0.99)
 
-    def follow(self, window: Window, seen: Array) -> None:
-        """Find a part of the picture again in the frames where it moved and the rest did not."""
+    def follow(self, window: Window, seen: Array) -> Floats:
+        """The motions of a part of the picture, found again where it moved and the rest did not."""
 
         def picture(indexes: Array) -> Array:
             return _bands(self.frames(indexes[:: -(-len(indexes) // 32)]).mean(0))
@@ -75,6 +82,7 @@ class SteadyView:
         side = int(np.clip(0.7 * window.side_px, 4, min(self.reference.shape)))
         placement = Window(window.x_px, window.y_px, side).placement(side)
         template, lost = cut(picture(np.flatnonzero(seen)), placement, side), np.flatnonzero(~seen)
+        motions = self.motions.copy()
         breaks = (np.diff(lost) > 1) | np.isin(lost[1:], self.jolts)
         for run in np.split(lost, np.flatnonzero(breaks) + 1):
             matches = cv2.matchTemplate(picture(run), template, cv2.TM_CCOEFF_NORMED)
@@ -82,8 +90,8 @@ class SteadyView:
             _, best, _, corner = cv2.minMaxLoc(finer)
             if best > _FOUND_AGAIN:
                 shift = (np.array(corner) + 0.5) / 4 - 0.5 - placement[:, 2]
-                self.motions[run] = compose(self.motions[run], np.column_stack([np.eye(2), shift]))
-                self.moving = True
+                motions[run] = compose(motions[run], np.column_stack([np.eye(2), shift]))
+        return motions
 
     def _measure_lamp(self) -> None:
         sparse = np.s_[1::3, 1::3]
@@ -94,9 +102,11 @@ class SteadyView:
             light = np.stack(
                 [self.frame(index)[sparse][usable] for index in range(len(self.gains))]
             )
-            ratios = np.sort((light**2 - 0.02) / (reference[usable] ** 2 - 0.02), 1)
-            third = ratios.shape[1] // 3
-            self.gains = np.maximum(ratios[:, third:-third].mean(1), 0.05).astype(float)
+            ratios = (light**2 - 0.02) / (reference[usable] ** 2 - 0.02)
+            gains, *parts = (_middle_mean(one) for one in (ratios, *np.array_split(ratios, 4, 1)))
+            lamp = np.log(np.maximum(gains, 0.05))
+            if lamp.std() > _FLICKER and all(_correlation(gains, one) > _EVERYWHERE for one in parts):
+                self.gains, self.flicker = np.exp(lamp), np.column_stack([lamp, lamp**2])
             steps = np.abs(np.diff(light / light.mean(1, keepdims=True), axis=0)).mean(1)
             self.jolts = 1 + np.flatnonzero(steps > _JOLT * np.percentile(np.append(steps, 0), 92))
 
@@ -161,6 +171,36 @@ class SteadyView:
         if np.count_nonzero(shown) < 0.35 * shown.size:
             return np.inf, _IDENTITY
         return _unlikeness(seen, target, shown), motion
+
+
+def _middle_mean(rows: Array) -> Floats:
+    """Of the middle third of each row's values."""
+    third = rows.shape[1] // 3
+    return np.asarray(np.sort(rows, 1)[:, third:-third].mean(1), float)
+
+
+def _correlation(first: Floats, second: Floats) -> float:
+    return float(np.mean((first - first.mean()) * second) / (first.std() * second.std() + 1e-30))
+
+
+def predicted_changes(still: Array, glare: bool = False) -> Array:
+    """Pixels x R, orthonormal: how a small shift or turn, the focus and the lamp change a picture.
+
+    With `glare`, also broad patches of light in its first channel.
+    """
+    still = still.reshape(*still.shape[:2], -1)
+    x, y = (axis[..., None] / axis.max() - 0.5 for axis in pixel_grid(*still.shape[:2]))
+    down, across = np.gradient(still, axis=(0, 1))
+    aspect = len(still) / still.shape[1]
+    shapes = [across, down, x * down - aspect * y * across, still]
+    shapes += [*np.gradient(across, axis=(0, 1)), np.gradient(down, axis=0)]
+    first = np.arange(still.shape[2]) == 0
+    shapes += [x**a * y**b * first for a in range(4 * glare) for b in range(4 - a)]
+    design = np.reshape(shapes, (len(shapes), -1)).astype(float)
+    design /= np.linalg.norm(design, axis=1, keepdims=True) + 1e-30
+    sizes, ways = np.linalg.eigh(design @ design.T)
+    kept = sizes > 1e-6
+    return np.asarray(design.T @ (ways[:, kept] / np.sqrt(sizes[kept])), np.float32)
 
 
 def _solver(target: Array) -> Array:

@@ -1,13 +1,13 @@
 """Every file of one recording's result."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from markupsafe import Markup
 
-from stavos.heart.observation import Measurements, Observation, Preview, Tracking
+from stavos.heart.observation import Examined, Measurements, Observation
 from stavos.reports import pages
 from stavos.reports.charts import Chart
 from stavos.reports.drawing import (
@@ -21,22 +21,35 @@ from stavos.reports.drawing import (
 from stavos.reports.gifs import gifs
 from stavos.reports.heart3d import heart3d_frames
 from stavos.reports.overlay import overlay_frames
-from stavos.reports.tables import masks_file, recording_tables, summary_file
+from stavos.reports.tables import hearts_table, masks_file, recording_tables, summary_file
 from stavos.reports.trace import Trace, runs, trace_frames, ventricle_trace
 from stavos.settings import File, Settings
+from stavos.storage.results import heart_folder
 
 _EVENT_COLOURS = {"pause": VERMILION, "arrest": VERMILION, "av_block": PURPLE, "premature": ORANGE}
 
 
 def render_recording(
-    observation: Observation,
-    tracking: Tracking | None,
-    preview: Preview,
-    found: Measurements,
-    settings: Settings,
-    hashes: Mapping[str, str],
+    hearts: Sequence[Examined], settings: Settings, hashes: Mapping[str, str]
 ) -> list[File]:
-    """summary.json is last. A GIF of what was not measured is left out."""
+    """The first heart's files, with the others' in folders. Its summary.json is last."""
+    files = [hearts_table([one.heart for one in hearts])]
+    for number, heart in reversed(list(enumerate(hearts, 1))):
+        own = _heart_files(heart, number, settings, hashes)
+        files += [File(heart_folder(number) + one.name, one.content) for one in own]
+    return files
+
+
+def _heart_files(
+    heart: Examined, number: int, settings: Settings, hashes: Mapping[str, str]
+) -> list[File]:
+    """A GIF of what was not measured is left out."""
+    observation, tracking, preview, found = (
+        heart.observation,
+        heart.tracking,
+        heart.preview,
+        heart.measurements,
+    )
     shown_s, trace = observation.times_s[preview.indexes], ventricle_trace(observation, found)
     # The page loops a whole number of beats, which keeps it small and the loop seamless.
     period_s = float(np.median([beat.interval_s for beat in found.beats])) if found.beats else 1.0
@@ -52,10 +65,9 @@ def render_recording(
     drawn_s = shown_s if settings.media else shown_s[:count]
     with ThreadPoolExecutor(len(animations)) as pool:
         encoding = pool.map(lambda frames: gifs(frames, drawn_s, count), animations.values())
-        files = [
-            *recording_tables(observation, found),
-            masks_file(observation, tracking, found.summary.fps),
-        ]
+        files = recording_tables(observation, found)
+        if observation.outlined:
+            files.append(masks_file(observation, tracking, found.summary.fps))
         encoded = dict(zip(animations, encoding, strict=True))
     if settings.media:
         files += [File(f"{name}.gif", whole) for name, (whole, _) in encoded.items()]
@@ -63,6 +75,8 @@ def render_recording(
     page = pages.report(
         "recording.html",
         name=observation.name,
+        heart=number,
+        place=(observation.x_px, observation.y_px),
         summary=found.summary,
         events=found.events,
         loops=loops,
@@ -76,7 +90,7 @@ def render_recording(
 
 def _traces(observation: Observation, found: Measurements, ventricle: Trace | None) -> list[Markup]:
     shown = [(ventricle, BLUE, found.ventricle_beats_s)] if ventricle else []
-    if len(found.atrium_beats_s):
+    if len(found.atrium_beats_s) and len(observation.atrium_signal):
         atrium = Trace("Atrium signal (no unit)", observation.atrium_signal)
         shown.append((atrium, ORANGE, found.atrium_beats_s))
     charts = []

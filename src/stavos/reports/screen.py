@@ -1,5 +1,6 @@
 """A screen's tables and report."""
 
+from stavos.storage.results import heart_folder
 from dataclasses import fields
 from typing import Any
 from urllib.parse import quote
@@ -34,8 +35,8 @@ def render_screen(plate: Plate, statistics: Statistics) -> list[File]:
     treatments = {one.well: one for one in plate.plate_map.treatments}
     wells = [
         {
-            "name": one.place.name,
-            "link": f"{quote(one.place.name)}/report.html",
+            "name": one.place.name + f" heart {one.heart}" * ((one.summary.heart_count or 0) > 1),
+            "link": f"{quote(one.place.name)}/{heart_folder(one.heart or 1)}report.html",
             "cell": well_cell(one.place.well) if one.place.well else None,
             "loop": one.place.loop,
             "treatment": _treatment_text(treatments.get(one.place.well), plate.plate_map.dose_unit),
@@ -82,14 +83,14 @@ def _treatment_text(treatment: Treatment | None, unit: str) -> str:
 
 
 def _wells_table(plate: Plate, statistics: Statistics, treatments: dict[str, Treatment]) -> File:
-    scores = {(score.name, score.metric): score for score in statistics.scores}
+    scores = {(score.name, score.heart, score.metric): score for score in statistics.scores}
     scored = [
         (metric, kind)
         for metric in METRICS
         for kind in ("q10_corrected", "percent_of_vehicle", "robust_z", "change_percent")
         if any(one.metric == metric and getattr(one, kind) is not None for one in scores.values())
     ]
-    ours = ["well", "source", "folder", "position", "loop", "guide"]
+    ours = ["well", "source", "folder", "position", "loop", "guide", "heart"]
     ours += [field.name for field in fields(Summary)] + ["compound", "dose", "role"]
     computed = [f"{metric}_{kind}" for metric, kind in scored]
     extras = [
@@ -99,7 +100,7 @@ def _wells_table(plate: Plate, statistics: Statistics, treatments: dict[str, Tre
     for one in plate.wells:
         place = one.place
         treatment = treatments.get(place.well, Treatment("", role="", extras=("",) * len(extras)))
-        rows.append([place.well, one.source, place.name, place.position, place.loop, one.guide])
+        rows.append([place.well, one.source, place.name, place.position, place.loop, one.guide, one.heart])
         rows[-1] += [
             *vars(one.summary).values(),
             treatment.compound,
@@ -108,7 +109,7 @@ def _wells_table(plate: Plate, statistics: Statistics, treatments: dict[str, Tre
         ]
         rows[-1] += treatment.extras
         rows[-1] += [
-            getattr(scores.get((place.name, metric)), kind, None) for metric, kind in scored
+            getattr(scores.get((place.name, one.heart, metric)), kind, None) for metric, kind in scored
         ]
     return table("wells.csv", ours + extras + computed, rows)
 

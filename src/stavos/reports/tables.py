@@ -17,7 +17,7 @@ from imagecodecs import zlibng_encode
 from stavos import __version__
 from stavos.heart.observation import Measurements, Observation, Tracking
 from stavos.imaging.geometry import paste_rows
-from stavos.results import Beat, Event, Summary
+from stavos.results import Beat, Event, Heart, Summary
 from stavos.settings import File, Settings
 
 #: Of summary.json and the tables. It rises when a field changes its meaning or goes.
@@ -75,6 +75,16 @@ def recording_tables(observation: Observation, found: Measurements) -> list[File
         records("beats.csv", Beat, found.beats),
         records("events.csv", Event, found.events),
     ]
+
+
+def hearts_table(hearts: Sequence[Heart]) -> File:
+    header = ["heart", "x_px", "y_px", *(field.name for field in fields(Summary))]
+    rows = (
+        [number, one.x_px, one.y_px, *vars(one.summary).values()]
+        for number, one in enumerate(hearts, 1)
+        if one.summary.heart_count != 0
+    )
+    return table("hearts.csv", header, rows)
 
 
 def summary_file(summary: Summary, settings: Settings, hashes: Mapping[str, str]) -> File:

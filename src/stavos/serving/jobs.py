@@ -6,7 +6,7 @@ from enum import StrEnum, auto
 from stavos.blastocyst.results import Morphology
 from stavos.errors import CancelledError, error_for
 from stavos.experiments.plate import Place
-from stavos.results import Summary
+from stavos.results import Heart, Summary
 
 
 class State(StrEnum):
@@ -31,6 +31,7 @@ class Job:
     artifacts: tuple[str, ...] = ()
     error_code: str = ""
     error: str = ""
+    hearts: tuple[Heart, ...] = ()
 
     @property
     def ended(self) -> bool:

@@ -3,9 +3,13 @@
 import hashlib
 import json
 import os
+import re
 import shutil
-from collections.abc import Iterable, Sequence
-from pathlib import Path, PurePath
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
 
 from stavos.errors import InputError, OverloadedError
 from stavos.settings import File
@@ -13,9 +17,11 @@ from stavos.storage.hashes import sha256_of
 
 #: Names the files that we wrote, each with the hashes that it may have.
 _MANIFEST = ".stavos.json"
-_STAGING = ".stavos-partial"
+_STAGING, _LOCK = ".stavos-partial", ".stavos.lock"
+#: A file's name, perhaps in a further heart's folder or in that of the figures.
+_NAME = re.compile(r"((?:heart_\d+|figures)/)?(?!\.\.?$)([^/\\\0]+)")
 RECORDING_FILES = (
-    *("frames.csv", "beats.csv", "events.csv", "masks.tif", "report.html"),
+    *("hearts.csv", "frames.csv", "beats.csv", "events.csv", "masks.tif", "report.html"),
     *("overlay.gif", "trace.gif", "heart3d.gif", "summary.json"),
 )
 SCREEN_FILES = ("wells.csv", "groups.csv", "dose_response.csv", "report.html")
@@ -23,17 +29,32 @@ SCREEN_FILES = ("wells.csv", "groups.csv", "dose_response.csv", "report.html")
 
 def _manifest(folder: Path) -> dict[str, list[str]]:
     try:
-        return dict(json.loads((folder / _MANIFEST).read_bytes()))
-    except (OSError, ValueError):
+        listed = dict(json.loads((folder / _MANIFEST).read_bytes()))
+    except (OSError, ValueError, TypeError):
         return {}
+    return {name: hashes for name, hashes in listed.items() if _NAME.fullmatch(name)}
 
 
-def _is_ours(path: Path, manifest: dict[str, list[str]]) -> bool:
-    return (
-        path.is_file()
-        and not path.is_symlink()
-        and sha256_of([path]) in manifest.get(path.name, ())
-    )
+def written_in(folder: Path) -> set[Path]:
+    """The files that we wrote there, whether or not they were edited since."""
+    return {folder / name for name in _manifest(folder)}
+
+
+def _is_ours(folder: Path, name: str, manifest: dict[str, list[str]]) -> bool:
+    path = folder / name
+    return path.is_file() and not path.is_symlink() and sha256_of([path]) in manifest.get(name, ())
+
+
+def _of_every_heart(names: Iterable[str], manifest: dict[str, list[str]]) -> list[str]:
+    wanted = set(names)
+    return [name for name in manifest if wanted & {name, name.rpartition("/")[2], name.partition("/")[0]}]
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """One writer at a time, over all processes. A killed one's lock is freed."""
+    with FileLock(folder / _LOCK):
+        yield
 
 
 def check_writable(folder: Path, names: Iterable[str]) -> None:
@@ -41,9 +62,18 @@ def check_writable(folder: Path, names: Iterable[str]) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"--out {folder}: is not a folder that can be written")
+    if _manifest(folder):
+        with _locked(folder):
+            _check_ours(folder, names)
+    else:
+        _check_ours(folder, names)
+
+
+def _check_ours(folder: Path, names: Iterable[str]) -> None:
+    present = [name for name in names if os.path.lexists(folder / name)]
     manifest = _manifest(folder)
-    for name in names:
-        if os.path.lexists(folder / name) and not _is_ours(folder / name, manifest):
+    for name in present:
+        if not _is_ours(folder, name, manifest):
             raise InputError(
                 f"{folder / name}: exists, and stavos did not write it or it was edited since; "
                 "move it or choose another --out"
@@ -52,7 +82,7 @@ def check_writable(folder: Path, names: Iterable[str]) -> None:
 
 def is_intact(folder: Path, names: Iterable[str]) -> bool:
     manifest = _manifest(folder)
-    return all(_is_ours(folder / name, manifest) for name in names)
+    return all(_is_ours(folder, name, manifest) for name in names)
 
 
 def write_files(folder: Path, files: Sequence[File], replacing: Iterable[str] = ()) -> None:
@@ -61,34 +91,50 @@ def write_files(folder: Path, files: Sequence[File], replacing: Iterable[str] = 
     Our own files named in `replacing` are removed: they would belong to an earlier result.
     """
     for file in files:
-        if PurePath(file.name).name != file.name or file.name in ("", ".."):
+        if not _NAME.fullmatch(file.name):
             raise InputError(f"{file.name!r} is not a file's name")
     check_writable(folder, (file.name for file in files))
-    manifest, staging, created = _manifest(folder), folder / _STAGING, not folder.exists()
-    stale = [name for name in (files[-1].name, *replacing) if _is_ours(folder / name, manifest)]
     try:
-        staging.mkdir(parents=True, exist_ok=True)
-        for file in files:
-            (staging / file.name).write_bytes(file.content)
-            # Old and new, so that a crash between here and the last move leaves every file ours.
-            old = [sha256_of([folder / file.name])] if (folder / file.name).exists() else []
-            manifest[file.name] = [*old, hashlib.sha256(file.content).hexdigest()]
-        (staging / _MANIFEST).write_text(json.dumps(manifest))
-        (staging / _MANIFEST).replace(folder / _MANIFEST)
-        for name in stale:
-            (folder / name).unlink(missing_ok=True)
-        for file in files:
-            (staging / file.name).replace(folder / file.name)
-        created = False
+        folder.mkdir(parents=True, exist_ok=True)
+        with _locked(folder):
+            try:
+                _replace(folder, files, replacing)
+            finally:
+                shutil.rmtree(folder / _STAGING, ignore_errors=True)
     except OSError as error:
         raise OverloadedError(f"{folder}: cannot be written: {error.strerror}") from error
-    finally:
-        shutil.rmtree(folder if created else staging, ignore_errors=True)
+
+
+def _replace(folder: Path, files: Sequence[File], replacing: Iterable[str]) -> None:
+    _check_ours(folder, (file.name for file in files))
+    manifest, staging = _manifest(folder), folder / _STAGING
+    stale = _of_every_heart(replacing, manifest)
+    stale = [name for name in (files[-1].name, *stale) if _is_ours(folder, name, manifest)]
+    for file in files:
+        (staging / file.name).parent.mkdir(parents=True, exist_ok=True)
+        (staging / file.name).write_bytes(file.content)
+        # Old and new, so that a crash between here and the last move leaves every file ours.
+        old = [sha256_of([folder / file.name])] if (folder / file.name).exists() else []
+        manifest[file.name] = [*old, hashlib.sha256(file.content).hexdigest()]
+    (staging / _MANIFEST).write_text(json.dumps(manifest))
+    (staging / _MANIFEST).replace(folder / _MANIFEST)
+    _remove(folder, stale)
+    for file in files:
+        (folder / file.name).parent.mkdir(exist_ok=True)
+        (staging / file.name).replace(folder / file.name)
+
+
+def _remove(folder: Path, names: Iterable[str]) -> None:
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+        if "/" in name:
+            with suppress(OSError):  # unless it holds more
+                (folder / name).parent.rmdir()
 
 
 def remove_files(folder: Path, names: Iterable[str]) -> None:
     """Those of them that are ours."""
-    manifest = _manifest(folder)
-    for name in names:
-        if _is_ours(folder / name, manifest):
-            (folder / name).unlink()
+    if _manifest(folder):
+        with _locked(folder):
+            manifest = _manifest(folder)
+            _remove(folder, [one for one in _of_every_heart(names, manifest) if _is_ours(folder, one, manifest)])

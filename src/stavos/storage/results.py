@@ -1,6 +1,7 @@
 """Read a stored result back."""
 
 import json
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
@@ -13,3 +14,15 @@ def read_summary(content: bytes) -> Summary:
     values: dict[str, Any] = {field.name: saved.get(field.name) for field in fields(Summary)}
     values |= {"status": Status(saved["status"]), "flags": tuple(map(Flag, saved["flags"]))}
     return Summary(**values)
+
+
+def heart_folder(number: int) -> str:
+    """What goes in front of the names of a heart's files. Hearts count from 1."""
+    return f"heart_{number}/" if number > 1 else ""
+
+
+def read_summaries(read: Callable[[str], bytes]) -> tuple[Summary, ...]:
+    """Every heart's, given a way to read a result's files by name."""
+    first = read_summary(read("summary.json"))
+    others = range(2, (first.heart_count or 0) + 1)
+    return first, *(read_summary(read(f"{heart_folder(number)}summary.json")) for number in others)

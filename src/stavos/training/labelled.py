@@ -10,7 +10,7 @@ from PIL import Image
 from stavos.arrays import Array, Floats
 from stavos.errors import InputError
 from stavos.heart.chambers.finder import Finder
-from stavos.heart.locating.heart import has_bright_blood
+from stavos.heart.chambers.naming import has_bright_blood
 from stavos.imaging.geometry import Window, compose, cut, invert
 from stavos.imaging.steadying import SteadyView
 from stavos.outlines import reading as outline_files

@@ -116,6 +116,7 @@ class Job(google.protobuf.message.Message):
     ARTIFACTS_FIELD_NUMBER: builtins.int
     ERROR_CODE_FIELD_NUMBER: builtins.int
     ERROR_FIELD_NUMBER: builtins.int
+    HEARTS_FIELD_NUMBER: builtins.int
     id: builtins.str
     state: global___State.ValueType
     name: builtins.str
@@ -130,7 +131,7 @@ class Job(google.protobuf.message.Message):
     def place(self) -> stavos.v1.screen_pb2.Place: ...
     @property
     def summary(self) -> stavos.v1.results_pb2.Summary:
-        """Of a heart job that succeeded."""
+        """Of a heart job that succeeded: the first heart's."""
 
     @property
     def morphology(self) -> stavos.v1.blastocyst_pb2.Morphology:
@@ -138,6 +139,10 @@ class Job(google.protobuf.message.Message):
 
     @property
     def artifacts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def hearts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[stavos.v1.results_pb2.Heart]:
+        """Every heart, from left to right."""
+
     def __init__(
         self,
         *,
@@ -153,9 +158,10 @@ class Job(google.protobuf.message.Message):
         artifacts: collections.abc.Iterable[builtins.str] | None = ...,
         error_code: builtins.str = ...,
         error: builtins.str = ...,
+        hearts: collections.abc.Iterable[stavos.v1.results_pb2.Heart] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["morphology", b"morphology", "place", b"place", "summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["artifacts", b"artifacts", "attempts", b"attempts", "created_s", b"created_s", "error", b"error", "error_code", b"error_code", "id", b"id", "morphology", b"morphology", "name", b"name", "place", b"place", "screen_id", b"screen_id", "state", b"state", "summary", b"summary"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["artifacts", b"artifacts", "attempts", b"attempts", "created_s", b"created_s", "error", b"error", "error_code", b"error_code", "hearts", b"hearts", "id", b"id", "morphology", b"morphology", "name", b"name", "place", b"place", "screen_id", b"screen_id", "state", b"state", "summary", b"summary"]) -> None: ...
 
 global___Job = Job
 

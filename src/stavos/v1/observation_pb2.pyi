@@ -26,20 +26,26 @@ class _Activity:
 class _ActivityEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Activity.ValueType], builtins.type):
     DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
     ACTIVITY_UNSPECIFIED: _Activity.ValueType  # 0
-    ACTIVITY_ACTIVE: _Activity.ValueType  # 1
-    """Something moves in one place."""
+    ACTIVITY_BEATING: _Activity.ValueType  # 1
     ACTIVITY_STILL: _Activity.ValueType  # 2
-    """There is an embryo, and nothing in it moves."""
+    """There is an embryo, nothing in it moves, and a beat would have shown."""
     ACTIVITY_EMPTY: _Activity.ValueType  # 3
+    ACTIVITY_UNCLEAR: _Activity.ValueType  # 4
+    """Something moves, and cannot be told to be a heart."""
+    ACTIVITY_MURKY: _Activity.ValueType  # 5
+    """Nothing is seen to move, in a recording so poor that a beat might not show."""
 
 class Activity(_Activity, metaclass=_ActivityEnumTypeWrapper): ...
 
 ACTIVITY_UNSPECIFIED: Activity.ValueType  # 0
-ACTIVITY_ACTIVE: Activity.ValueType  # 1
-"""Something moves in one place."""
+ACTIVITY_BEATING: Activity.ValueType  # 1
 ACTIVITY_STILL: Activity.ValueType  # 2
-"""There is an embryo, and nothing in it moves."""
+"""There is an embryo, nothing in it moves, and a beat would have shown."""
 ACTIVITY_EMPTY: Activity.ValueType  # 3
+ACTIVITY_UNCLEAR: Activity.ValueType  # 4
+"""Something moves, and cannot be told to be a heart."""
+ACTIVITY_MURKY: Activity.ValueType  # 5
+"""Nothing is seen to move, in a recording so poor that a beat might not show."""
 global___Activity = Activity
 
 @typing.final
@@ -66,8 +72,58 @@ class Images(google.protobuf.message.Message):
 global___Images = Images
 
 @typing.final
+class Beats(google.protobuf.message.Message):
+    """A chamber's beats, as the pixels show them."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TIMES_S_FIELD_NUMBER: builtins.int
+    WHOLE_FIELD_NUMBER: builtins.int
+    LIKENESS_FIELD_NUMBER: builtins.int
+    EVIDENCE_FIELD_NUMBER: builtins.int
+    UNCLEAR_S_FIELD_NUMBER: builtins.int
+    IN_DOUBT_FIELD_NUMBER: builtins.int
+    SIZES_FIELD_NUMBER: builtins.int
+    likeness: builtins.float
+    """The median correlation of a beat with the mean of the others."""
+    evidence: builtins.float
+    """In log odds, against chance motion."""
+    in_doubt: builtins.bool
+    """Whether they could as well be counted another way."""
+    @property
+    def times_s(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    @property
+    def whole(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bool]:
+        """For each interval: whether the recording shows all of it."""
+
+    @property
+    def unclear_s(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """The start and end of each stretch with no beat in which the heart was not seen to be still."""
+
+    @property
+    def sizes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Each beat's size, as a share of the mean beat's."""
+
+    def __init__(
+        self,
+        *,
+        times_s: collections.abc.Iterable[builtins.float] | None = ...,
+        whole: collections.abc.Iterable[builtins.bool] | None = ...,
+        likeness: builtins.float = ...,
+        evidence: builtins.float = ...,
+        unclear_s: collections.abc.Iterable[builtins.float] | None = ...,
+        in_doubt: builtins.bool = ...,
+        sizes: collections.abc.Iterable[builtins.float] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["evidence", b"evidence", "in_doubt", b"in_doubt", "likeness", b"likeness", "sizes", b"sizes", "times_s", b"times_s", "unclear_s", b"unclear_s", "whole", b"whole"]) -> None: ...
+
+global___Beats = Beats
+
+@typing.final
 class Observation(google.protobuf.message.Message):
-    """What sta learned of a recording. Lists have a value for each frame unless they say otherwise."""
+    """What sta learned of one heart, or of a recording in which it found none. Lists have a value for
+    each frame unless they say otherwise.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -80,13 +136,21 @@ class Observation(google.protobuf.message.Message):
     TRUNCATED_FIELD_NUMBER: builtins.int
     MOVED_FIELD_NUMBER: builtins.int
     ACTIVITY_FIELD_NUMBER: builtins.int
-    VENTRICLE_SIGNAL_FIELD_NUMBER: builtins.int
+    HEART_SIGNAL_FIELD_NUMBER: builtins.int
     ATRIUM_SIGNAL_FIELD_NUMBER: builtins.int
     STA_SCORES_FIELD_NUMBER: builtins.int
     GUIDE_FRAME_FIELD_NUMBER: builtins.int
     GUIDE_CONFIDENCE_FIELD_NUMBER: builtins.int
     POSES_FIELD_NUMBER: builtins.int
-    HEART_SIGNAL_FIELD_NUMBER: builtins.int
+    FROZEN_FRAMES_FIELD_NUMBER: builtins.int
+    HEART_COUNT_FIELD_NUMBER: builtins.int
+    X_PX_FIELD_NUMBER: builtins.int
+    Y_PX_FIELD_NUMBER: builtins.int
+    VENTRICLE_FIELD_NUMBER: builtins.int
+    ATRIUM_FIELD_NUMBER: builtins.int
+    ALTERNANS_FIELD_NUMBER: builtins.int
+    GUIDE_BEATS_FIELD_NUMBER: builtins.int
+    OUTLINED_FIELD_NUMBER: builtins.int
     name: builtins.str
     height_px: builtins.int
     width_px: builtins.int
@@ -98,11 +162,20 @@ class Observation(google.protobuf.message.Message):
     guide_frame: builtins.int
     guide_confidence: builtins.float
     """From 0 to 1: how sure the guide's outline is. A user's own is 1."""
+    heart_count: builtins.int
+    x_px: builtins.float
+    """The heart's centre in the first frame."""
+    y_px: builtins.float
+    alternans: builtins.bool
+    guide_beats: builtins.bool
+    """Whether the guide's outline lies on what beats."""
+    outlined: builtins.bool
+    """Whether outlines were asked for."""
     @property
     def times_s(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
     @property
-    def ventricle_signal(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """Rise as the chamber fills; NaN where the heart was out of sight. Empty if not found."""
+    def heart_signal(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """The main way in which the heart's pixels change; NaN where it was not seen. Empty if not found."""
 
     @property
     def atrium_signal(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
@@ -113,8 +186,14 @@ class Observation(google.protobuf.message.Message):
         """Six numbers a frame: the 2 x 3 matrix from the crop, as a square of side 1, to the frame."""
 
     @property
-    def heart_signal(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """As the chambers' signals, of the whole heart."""
+    def frozen_frames(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The numbers of the frames that a frozen camera repeated."""
+
+    @property
+    def ventricle(self) -> global___Beats: ...
+    @property
+    def atrium(self) -> global___Beats:
+        """Empty where the atrium is not seen apart."""
 
     def __init__(
         self,
@@ -128,22 +207,36 @@ class Observation(google.protobuf.message.Message):
         truncated: builtins.bool = ...,
         moved: builtins.bool = ...,
         activity: global___Activity.ValueType = ...,
-        ventricle_signal: collections.abc.Iterable[builtins.float] | None = ...,
+        heart_signal: collections.abc.Iterable[builtins.float] | None = ...,
         atrium_signal: collections.abc.Iterable[builtins.float] | None = ...,
         sta_scores: collections.abc.Iterable[builtins.float] | None = ...,
         guide_frame: builtins.int | None = ...,
         guide_confidence: builtins.float = ...,
         poses: collections.abc.Iterable[builtins.float] | None = ...,
-        heart_signal: collections.abc.Iterable[builtins.float] | None = ...,
+        frozen_frames: collections.abc.Iterable[builtins.int] | None = ...,
+        heart_count: builtins.int | None = ...,
+        x_px: builtins.float | None = ...,
+        y_px: builtins.float | None = ...,
+        ventricle: global___Beats | None = ...,
+        atrium: global___Beats | None = ...,
+        alternans: builtins.bool = ...,
+        guide_beats: builtins.bool = ...,
+        outlined: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_guide_frame", b"_guide_frame", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "guide_frame", b"guide_frame", "temperature_c", b"temperature_c", "um_per_px", b"um_per_px"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_guide_frame", b"_guide_frame", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "activity", b"activity", "atrium_signal", b"atrium_signal", "guide_confidence", b"guide_confidence", "guide_frame", b"guide_frame", "heart_signal", b"heart_signal", "height_px", b"height_px", "moved", b"moved", "name", b"name", "poses", b"poses", "sta_scores", b"sta_scores", "temperature_c", b"temperature_c", "times_s", b"times_s", "truncated", b"truncated", "um_per_px", b"um_per_px", "ventricle_signal", b"ventricle_signal", "width_px", b"width_px"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "_x_px", b"_x_px", "_y_px", b"_y_px", "atrium", b"atrium", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "temperature_c", b"temperature_c", "um_per_px", b"um_per_px", "ventricle", b"ventricle", "x_px", b"x_px", "y_px", b"y_px"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "_x_px", b"_x_px", "_y_px", b"_y_px", "activity", b"activity", "alternans", b"alternans", "atrium", b"atrium", "atrium_signal", b"atrium_signal", "frozen_frames", b"frozen_frames", "guide_beats", b"guide_beats", "guide_confidence", b"guide_confidence", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "heart_signal", b"heart_signal", "height_px", b"height_px", "moved", b"moved", "name", b"name", "outlined", b"outlined", "poses", b"poses", "sta_scores", b"sta_scores", "temperature_c", b"temperature_c", "times_s", b"times_s", "truncated", b"truncated", "um_per_px", b"um_per_px", "ventricle", b"ventricle", "width_px", b"width_px", "x_px", b"x_px", "y_px", b"y_px"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_guide_frame", b"_guide_frame"]) -> typing.Literal["guide_frame"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_heart_count", b"_heart_count"]) -> typing.Literal["heart_count"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_temperature_c", b"_temperature_c"]) -> typing.Literal["temperature_c"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_um_per_px", b"_um_per_px"]) -> typing.Literal["um_per_px"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_x_px", b"_x_px"]) -> typing.Literal["x_px"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_y_px", b"_y_px"]) -> typing.Literal["y_px"] | None: ...
 
 global___Observation = Observation
 

@@ -88,6 +88,7 @@ class Settings(google.protobuf.message.Message):
     PLANE_FIELD_NUMBER: builtins.int
     POSITION_FIELD_NUMBER: builtins.int
     MEDIA_FIELD_NUMBER: builtins.int
+    RHYTHM_ONLY_FIELD_NUMBER: builtins.int
     fps: builtins.float
     """Overrides the recording's own time base."""
     um_per_px: builtins.float
@@ -98,6 +99,8 @@ class Settings(google.protobuf.message.Message):
     position: builtins.int
     media: builtins.bool
     """Also draw the three GIFs."""
+    rhythm_only: builtins.bool
+    """No outlines and no networks: the rhythm alone."""
     @property
     def guide(self) -> global___File:
         """The ventricle's outline in one frame: LabelMe JSON, an ImageJ ROI or a mask image."""
@@ -113,9 +116,10 @@ class Settings(google.protobuf.message.Message):
         plane: builtins.int | None = ...,
         position: builtins.int | None = ...,
         media: builtins.bool = ...,
+        rhythm_only: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_channel", b"_channel", "_fps", b"_fps", "_guide_frame", b"_guide_frame", "_plane", b"_plane", "_position", b"_position", "_um_per_px", b"_um_per_px", "channel", b"channel", "fps", b"fps", "guide", b"guide", "guide_frame", b"guide_frame", "plane", b"plane", "position", b"position", "um_per_px", b"um_per_px"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_channel", b"_channel", "_fps", b"_fps", "_guide_frame", b"_guide_frame", "_plane", b"_plane", "_position", b"_position", "_um_per_px", b"_um_per_px", "channel", b"channel", "fps", b"fps", "guide", b"guide", "guide_frame", b"guide_frame", "media", b"media", "plane", b"plane", "position", b"position", "um_per_px", b"um_per_px"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_channel", b"_channel", "_fps", b"_fps", "_guide_frame", b"_guide_frame", "_plane", b"_plane", "_position", b"_position", "_um_per_px", b"_um_per_px", "channel", b"channel", "fps", b"fps", "guide", b"guide", "guide_frame", b"guide_frame", "media", b"media", "plane", b"plane", "position", b"position", "rhythm_only", b"rhythm_only", "um_per_px", b"um_per_px"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_channel", b"_channel"]) -> typing.Literal["channel"] | None: ...
     @typing.overload

@@ -39,15 +39,13 @@ class Provenance(google.protobuf.message.Message):
 global___Provenance = Provenance
 
 @typing.final
-class RenderRequest(google.protobuf.message.Message):
+class Examined(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     OBSERVATION_FIELD_NUMBER: builtins.int
     TRACKING_FIELD_NUMBER: builtins.int
     PREVIEW_FIELD_NUMBER: builtins.int
     MEASUREMENTS_FIELD_NUMBER: builtins.int
-    SETTINGS_FIELD_NUMBER: builtins.int
-    PROVENANCE_FIELD_NUMBER: builtins.int
     @property
     def observation(self) -> stavos.v1.observation_pb2.Observation: ...
     @property
@@ -56,10 +54,6 @@ class RenderRequest(google.protobuf.message.Message):
     def preview(self) -> stavos.v1.observation_pb2.Preview: ...
     @property
     def measurements(self) -> stavos.v1.results_pb2.Measurements: ...
-    @property
-    def settings(self) -> stavos.v1.recording_pb2.Settings: ...
-    @property
-    def provenance(self) -> global___Provenance: ...
     def __init__(
         self,
         *,
@@ -67,11 +61,34 @@ class RenderRequest(google.protobuf.message.Message):
         tracking: stavos.v1.observation_pb2.Tracking | None = ...,
         preview: stavos.v1.observation_pb2.Preview | None = ...,
         measurements: stavos.v1.results_pb2.Measurements | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["measurements", b"measurements", "observation", b"observation", "preview", b"preview", "tracking", b"tracking"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["measurements", b"measurements", "observation", b"observation", "preview", b"preview", "tracking", b"tracking"]) -> None: ...
+
+global___Examined = Examined
+
+@typing.final
+class RenderRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HEARTS_FIELD_NUMBER: builtins.int
+    SETTINGS_FIELD_NUMBER: builtins.int
+    PROVENANCE_FIELD_NUMBER: builtins.int
+    @property
+    def hearts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Examined]: ...
+    @property
+    def settings(self) -> stavos.v1.recording_pb2.Settings: ...
+    @property
+    def provenance(self) -> global___Provenance: ...
+    def __init__(
+        self,
+        *,
+        hearts: collections.abc.Iterable[global___Examined] | None = ...,
         settings: stavos.v1.recording_pb2.Settings | None = ...,
         provenance: global___Provenance | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["measurements", b"measurements", "observation", b"observation", "preview", b"preview", "provenance", b"provenance", "settings", b"settings", "tracking", b"tracking"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["measurements", b"measurements", "observation", b"observation", "preview", b"preview", "provenance", b"provenance", "settings", b"settings", "tracking", b"tracking"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["provenance", b"provenance", "settings", b"settings"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["hearts", b"hearts", "provenance", b"provenance", "settings", b"settings"]) -> None: ...
 
 global___RenderRequest = RenderRequest
 

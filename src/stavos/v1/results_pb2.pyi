@@ -57,6 +57,8 @@ class _FlagEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeW
     FLAG_TRUNCATED: _Flag.ValueType  # 6
     FLAG_UNDERSAMPLED: _Flag.ValueType  # 7
     FLAG_VENTRICLE_UNRESOLVED: _Flag.ValueType  # 8
+    FLAG_ALTERNANS: _Flag.ValueType  # 9
+    FLAG_SEVERAL_HEARTS: _Flag.ValueType  # 10
 
 class Flag(_Flag, metaclass=_FlagEnumTypeWrapper): ...
 
@@ -69,6 +71,8 @@ FLAG_FRAME_GAP: Flag.ValueType  # 5
 FLAG_TRUNCATED: Flag.ValueType  # 6
 FLAG_UNDERSAMPLED: Flag.ValueType  # 7
 FLAG_VENTRICLE_UNRESOLVED: Flag.ValueType  # 8
+FLAG_ALTERNANS: Flag.ValueType  # 9
+FLAG_SEVERAL_HEARTS: Flag.ValueType  # 10
 global___Flag = Flag
 
 @typing.final
@@ -110,6 +114,7 @@ class Summary(google.protobuf.message.Message):
     CARDIAC_OUTPUT_NL_MIN_FIELD_NUMBER: builtins.int
     EF_SD_PERCENT_FIELD_NUMBER: builtins.int
     MEASURED_BEAT_COUNT_FIELD_NUMBER: builtins.int
+    HEART_COUNT_FIELD_NUMBER: builtins.int
     status: global___Status.ValueType
     reason: builtins.str
     frame_count: builtins.int
@@ -144,6 +149,7 @@ class Summary(google.protobuf.message.Message):
     cardiac_output_nl_min: builtins.float
     ef_sd_percent: builtins.float
     measured_beat_count: builtins.int
+    heart_count: builtins.int
     @property
     def flags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___Flag.ValueType]: ...
     def __init__(
@@ -184,9 +190,10 @@ class Summary(google.protobuf.message.Message):
         cardiac_output_nl_min: builtins.float | None = ...,
         ef_sd_percent: builtins.float | None = ...,
         measured_beat_count: builtins.int | None = ...,
+        heart_count: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_arrhythmia_index", b"_arrhythmia_index", "_atrial_rate_bpm", b"_atrial_rate_bpm", "_beat_count", b"_beat_count", "_blocked_beat_count", b"_blocked_beat_count", "_cardiac_output_nl_min", b"_cardiac_output_nl_min", "_diastole_s", b"_diastole_s", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_percent", b"_ef_percent", "_ef_sd_percent", b"_ef_sd_percent", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fps", b"_fps", "_frame_count", b"_frame_count", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_guide_frame", b"_guide_frame", "_heart_rate_bpm", b"_heart_rate_bpm", "_longest_interval_s", b"_longest_interval_s", "_longest_pause_s", b"_longest_pause_s", "_longest_pause_time_s", b"_longest_pause_time_s", "_measured_beat_count", b"_measured_beat_count", "_pause_count", b"_pause_count", "_rmssd_ms", b"_rmssd_ms", "_sdnn_ms", b"_sdnn_ms", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_temperature_c", b"_temperature_c", "_timing_noise_ms", b"_timing_noise_ms", "_um_per_px", b"_um_per_px", "arrhythmia_index", b"arrhythmia_index", "atrial_rate_bpm", b"atrial_rate_bpm", "beat_count", b"beat_count", "blocked_beat_count", b"blocked_beat_count", "cardiac_output_nl_min", b"cardiac_output_nl_min", "diastole_s", b"diastole_s", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_percent", b"ef_percent", "ef_sd_percent", b"ef_sd_percent", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "fps", b"fps", "frame_count", b"frame_count", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "guide_frame", b"guide_frame", "heart_rate_bpm", b"heart_rate_bpm", "longest_interval_s", b"longest_interval_s", "longest_pause_s", b"longest_pause_s", "longest_pause_time_s", b"longest_pause_time_s", "measured_beat_count", b"measured_beat_count", "pause_count", b"pause_count", "rmssd_ms", b"rmssd_ms", "sdnn_ms", b"sdnn_ms", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "temperature_c", b"temperature_c", "timing_noise_ms", b"timing_noise_ms", "um_per_px", b"um_per_px"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_arrhythmia_index", b"_arrhythmia_index", "_atrial_rate_bpm", b"_atrial_rate_bpm", "_beat_count", b"_beat_count", "_blocked_beat_count", b"_blocked_beat_count", "_cardiac_output_nl_min", b"_cardiac_output_nl_min", "_diastole_s", b"_diastole_s", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_percent", b"_ef_percent", "_ef_sd_percent", b"_ef_sd_percent", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fps", b"_fps", "_frame_count", b"_frame_count", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_guide_frame", b"_guide_frame", "_heart_rate_bpm", b"_heart_rate_bpm", "_longest_interval_s", b"_longest_interval_s", "_longest_pause_s", b"_longest_pause_s", "_longest_pause_time_s", b"_longest_pause_time_s", "_measured_beat_count", b"_measured_beat_count", "_pause_count", b"_pause_count", "_rmssd_ms", b"_rmssd_ms", "_sdnn_ms", b"_sdnn_ms", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_temperature_c", b"_temperature_c", "_timing_noise_ms", b"_timing_noise_ms", "_um_per_px", b"_um_per_px", "arrhythmia_index", b"arrhythmia_index", "atrial_rate_bpm", b"atrial_rate_bpm", "beat_count", b"beat_count", "blocked_beat_count", b"blocked_beat_count", "cardiac_output_nl_min", b"cardiac_output_nl_min", "diastole_s", b"diastole_s", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_percent", b"ef_percent", "ef_sd_percent", b"ef_sd_percent", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "flags", b"flags", "fps", b"fps", "frame_count", b"frame_count", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "guide_frame", b"guide_frame", "heart_rate_bpm", b"heart_rate_bpm", "longest_interval_s", b"longest_interval_s", "longest_pause_s", b"longest_pause_s", "longest_pause_time_s", b"longest_pause_time_s", "measured_beat_count", b"measured_beat_count", "pause_count", b"pause_count", "reason", b"reason", "rmssd_ms", b"rmssd_ms", "sdnn_ms", b"sdnn_ms", "status", b"status", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "temperature_c", b"temperature_c", "timing_noise_ms", b"timing_noise_ms", "um_per_px", b"um_per_px"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_arrhythmia_index", b"_arrhythmia_index", "_atrial_rate_bpm", b"_atrial_rate_bpm", "_beat_count", b"_beat_count", "_blocked_beat_count", b"_blocked_beat_count", "_cardiac_output_nl_min", b"_cardiac_output_nl_min", "_diastole_s", b"_diastole_s", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_percent", b"_ef_percent", "_ef_sd_percent", b"_ef_sd_percent", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fps", b"_fps", "_frame_count", b"_frame_count", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_heart_rate_bpm", b"_heart_rate_bpm", "_longest_interval_s", b"_longest_interval_s", "_longest_pause_s", b"_longest_pause_s", "_longest_pause_time_s", b"_longest_pause_time_s", "_measured_beat_count", b"_measured_beat_count", "_pause_count", b"_pause_count", "_rmssd_ms", b"_rmssd_ms", "_sdnn_ms", b"_sdnn_ms", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_temperature_c", b"_temperature_c", "_timing_noise_ms", b"_timing_noise_ms", "_um_per_px", b"_um_per_px", "arrhythmia_index", b"arrhythmia_index", "atrial_rate_bpm", b"atrial_rate_bpm", "beat_count", b"beat_count", "blocked_beat_count", b"blocked_beat_count", "cardiac_output_nl_min", b"cardiac_output_nl_min", "diastole_s", b"diastole_s", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_percent", b"ef_percent", "ef_sd_percent", b"ef_sd_percent", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "fps", b"fps", "frame_count", b"frame_count", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "heart_rate_bpm", b"heart_rate_bpm", "longest_interval_s", b"longest_interval_s", "longest_pause_s", b"longest_pause_s", "longest_pause_time_s", b"longest_pause_time_s", "measured_beat_count", b"measured_beat_count", "pause_count", b"pause_count", "rmssd_ms", b"rmssd_ms", "sdnn_ms", b"sdnn_ms", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "temperature_c", b"temperature_c", "timing_noise_ms", b"timing_noise_ms", "um_per_px", b"um_per_px"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_arrhythmia_index", b"_arrhythmia_index", "_atrial_rate_bpm", b"_atrial_rate_bpm", "_beat_count", b"_beat_count", "_blocked_beat_count", b"_blocked_beat_count", "_cardiac_output_nl_min", b"_cardiac_output_nl_min", "_diastole_s", b"_diastole_s", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_percent", b"_ef_percent", "_ef_sd_percent", b"_ef_sd_percent", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fps", b"_fps", "_frame_count", b"_frame_count", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_heart_rate_bpm", b"_heart_rate_bpm", "_longest_interval_s", b"_longest_interval_s", "_longest_pause_s", b"_longest_pause_s", "_longest_pause_time_s", b"_longest_pause_time_s", "_measured_beat_count", b"_measured_beat_count", "_pause_count", b"_pause_count", "_rmssd_ms", b"_rmssd_ms", "_sdnn_ms", b"_sdnn_ms", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_temperature_c", b"_temperature_c", "_timing_noise_ms", b"_timing_noise_ms", "_um_per_px", b"_um_per_px", "arrhythmia_index", b"arrhythmia_index", "atrial_rate_bpm", b"atrial_rate_bpm", "beat_count", b"beat_count", "blocked_beat_count", b"blocked_beat_count", "cardiac_output_nl_min", b"cardiac_output_nl_min", "diastole_s", b"diastole_s", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_percent", b"ef_percent", "ef_sd_percent", b"ef_sd_percent", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "flags", b"flags", "fps", b"fps", "frame_count", b"frame_count", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "heart_rate_bpm", b"heart_rate_bpm", "longest_interval_s", b"longest_interval_s", "longest_pause_s", b"longest_pause_s", "longest_pause_time_s", b"longest_pause_time_s", "measured_beat_count", b"measured_beat_count", "pause_count", b"pause_count", "reason", b"reason", "rmssd_ms", b"rmssd_ms", "sdnn_ms", b"sdnn_ms", "status", b"status", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "temperature_c", b"temperature_c", "timing_noise_ms", b"timing_noise_ms", "um_per_px", b"um_per_px"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_arrhythmia_index", b"_arrhythmia_index"]) -> typing.Literal["arrhythmia_index"] | None: ...
     @typing.overload
@@ -224,6 +231,8 @@ class Summary(google.protobuf.message.Message):
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_guide_frame", b"_guide_frame"]) -> typing.Literal["guide_frame"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_heart_count", b"_heart_count"]) -> typing.Literal["heart_count"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_heart_rate_bpm", b"_heart_rate_bpm"]) -> typing.Literal["heart_rate_bpm"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_longest_interval_s", b"_longest_interval_s"]) -> typing.Literal["longest_interval_s"] | None: ...
@@ -253,6 +262,36 @@ class Summary(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_um_per_px", b"_um_per_px"]) -> typing.Literal["um_per_px"] | None: ...
 
 global___Summary = Summary
+
+@typing.final
+class Heart(google.protobuf.message.Message):
+    """One of a recording's hearts."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    X_PX_FIELD_NUMBER: builtins.int
+    Y_PX_FIELD_NUMBER: builtins.int
+    SUMMARY_FIELD_NUMBER: builtins.int
+    x_px: builtins.float
+    """Its centre in the first frame. Absent where no heart was located."""
+    y_px: builtins.float
+    @property
+    def summary(self) -> global___Summary: ...
+    def __init__(
+        self,
+        *,
+        x_px: builtins.float | None = ...,
+        y_px: builtins.float | None = ...,
+        summary: global___Summary | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_x_px", b"_x_px", "_y_px", b"_y_px", "summary", b"summary", "x_px", b"x_px", "y_px", b"y_px"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_x_px", b"_x_px", "_y_px", b"_y_px", "summary", b"summary", "x_px", b"x_px", "y_px", b"y_px"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_x_px", b"_x_px"]) -> typing.Literal["x_px"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_y_px", b"_y_px"]) -> typing.Literal["y_px"] | None: ...
+
+global___Heart = Heart
 
 @typing.final
 class Beat(google.protobuf.message.Message):

@@ -61,9 +61,12 @@ class WellResult(google.protobuf.message.Message):
     SOURCE_FIELD_NUMBER: builtins.int
     GUIDE_FIELD_NUMBER: builtins.int
     SUMMARY_FIELD_NUMBER: builtins.int
+    HEART_FIELD_NUMBER: builtins.int
     source: builtins.str
     guide: builtins.str
     """The name of the user's guide, if one was used."""
+    heart: builtins.int
+    """Which of the recording's hearts, from 1."""
     @property
     def place(self) -> global___Place: ...
     @property
@@ -75,9 +78,11 @@ class WellResult(google.protobuf.message.Message):
         source: builtins.str = ...,
         guide: builtins.str = ...,
         summary: stavos.v1.results_pb2.Summary | None = ...,
+        heart: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["place", b"place", "summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["guide", b"guide", "place", b"place", "source", b"source", "summary", b"summary"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_heart", b"_heart", "heart", b"heart", "place", b"place", "summary", b"summary"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_heart", b"_heart", "guide", b"guide", "heart", b"heart", "place", b"place", "source", b"source", "summary", b"summary"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_heart", b"_heart"]) -> typing.Literal["heart"] | None: ...
 
 global___WellResult = WellResult
 
@@ -149,6 +154,7 @@ class Score(google.protobuf.message.Message):
     ROBUST_Z_FIELD_NUMBER: builtins.int
     CHANGE_PERCENT_FIELD_NUMBER: builtins.int
     Q10_CORRECTED_FIELD_NUMBER: builtins.int
+    HEART_FIELD_NUMBER: builtins.int
     name: builtins.str
     metric: builtins.str
     percent_of_vehicle: builtins.float
@@ -156,6 +162,7 @@ class Score(google.protobuf.message.Message):
     change_percent: builtins.float
     q10_corrected: builtins.float
     """The rate at the reference temperature; for heart_rate_bpm alone."""
+    heart: builtins.int
     def __init__(
         self,
         *,
@@ -165,11 +172,14 @@ class Score(google.protobuf.message.Message):
         robust_z: builtins.float | None = ...,
         change_percent: builtins.float | None = ...,
         q10_corrected: builtins.float | None = ...,
+        heart: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_change_percent", b"_change_percent", "_percent_of_vehicle", b"_percent_of_vehicle", "_q10_corrected", b"_q10_corrected", "_robust_z", b"_robust_z", "change_percent", b"change_percent", "percent_of_vehicle", b"percent_of_vehicle", "q10_corrected", b"q10_corrected", "robust_z", b"robust_z"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_change_percent", b"_change_percent", "_percent_of_vehicle", b"_percent_of_vehicle", "_q10_corrected", b"_q10_corrected", "_robust_z", b"_robust_z", "change_percent", b"change_percent", "metric", b"metric", "name", b"name", "percent_of_vehicle", b"percent_of_vehicle", "q10_corrected", b"q10_corrected", "robust_z", b"robust_z"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_change_percent", b"_change_percent", "_heart", b"_heart", "_percent_of_vehicle", b"_percent_of_vehicle", "_q10_corrected", b"_q10_corrected", "_robust_z", b"_robust_z", "change_percent", b"change_percent", "heart", b"heart", "percent_of_vehicle", b"percent_of_vehicle", "q10_corrected", b"q10_corrected", "robust_z", b"robust_z"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_change_percent", b"_change_percent", "_heart", b"_heart", "_percent_of_vehicle", b"_percent_of_vehicle", "_q10_corrected", b"_q10_corrected", "_robust_z", b"_robust_z", "change_percent", b"change_percent", "heart", b"heart", "metric", b"metric", "name", b"name", "percent_of_vehicle", b"percent_of_vehicle", "q10_corrected", b"q10_corrected", "robust_z", b"robust_z"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_change_percent", b"_change_percent"]) -> typing.Literal["change_percent"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_heart", b"_heart"]) -> typing.Literal["heart"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_percent_of_vehicle", b"_percent_of_vehicle"]) -> typing.Literal["percent_of_vehicle"] | None: ...
     @typing.overload

@@ -4,7 +4,9 @@ isort:skip_file
 """
 
 import builtins
+import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.internal.containers
 import google.protobuf.message
 import stavos.v1.observation_pb2
 import stavos.v1.recording_pb2
@@ -65,16 +67,12 @@ class PrepareHeader(google.protobuf.message.Message):
 global___PrepareHeader = PrepareHeader
 
 @typing.final
-class PrepareResponse(google.protobuf.message.Message):
+class PreparedHeart(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     OBSERVATION_FIELD_NUMBER: builtins.int
     CROP_FIELD_NUMBER: builtins.int
     PREVIEW_FIELD_NUMBER: builtins.int
-    INPUT_SHA256_FIELD_NUMBER: builtins.int
-    FINDER_SHA256_FIELD_NUMBER: builtins.int
-    input_sha256: builtins.str
-    finder_sha256: builtins.str
     @property
     def observation(self) -> stavos.v1.observation_pb2.Observation: ...
     @property
@@ -89,10 +87,32 @@ class PrepareResponse(google.protobuf.message.Message):
         observation: stavos.v1.observation_pb2.Observation | None = ...,
         crop: stavos.v1.observation_pb2.Crop | None = ...,
         preview: stavos.v1.observation_pb2.Preview | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["crop", b"crop", "observation", b"observation", "preview", b"preview"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["crop", b"crop", "observation", b"observation", "preview", b"preview"]) -> None: ...
+
+global___PreparedHeart = PreparedHeart
+
+@typing.final
+class PrepareResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HEARTS_FIELD_NUMBER: builtins.int
+    INPUT_SHA256_FIELD_NUMBER: builtins.int
+    FINDER_SHA256_FIELD_NUMBER: builtins.int
+    input_sha256: builtins.str
+    finder_sha256: builtins.str
+    @property
+    def hearts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PreparedHeart]:
+        """From left to right, and at least one."""
+
+    def __init__(
+        self,
+        *,
+        hearts: collections.abc.Iterable[global___PreparedHeart] | None = ...,
         input_sha256: builtins.str = ...,
         finder_sha256: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["crop", b"crop", "observation", b"observation", "preview", b"preview"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["crop", b"crop", "finder_sha256", b"finder_sha256", "input_sha256", b"input_sha256", "observation", b"observation", "preview", b"preview"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["finder_sha256", b"finder_sha256", "hearts", b"hearts", "input_sha256", b"input_sha256"]) -> None: ...
 
 global___PrepareResponse = PrepareResponse

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class StaServiceStub(object):
-    """Decodes a recording, finds the heart and chooses the guide frame.
+    """Decodes a recording, finds its hearts and their beats, and chooses the guide frames.
     """
 
     def __init__(self, channel):
@@ -43,7 +43,7 @@ class StaServiceStub(object):
 
 
 class StaServiceServicer(object):
-    """Decodes a recording, finds the heart and chooses the guide frame.
+    """Decodes a recording, finds its hearts and their beats, and chooses the guide frames.
     """
 
     def Prepare(self, request_iterator, context):
@@ -69,7 +69,7 @@ def add_StaServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class StaService(object):
-    """Decodes a recording, finds the heart and chooses the guide frame.
+    """Decodes a recording, finds its hearts and their beats, and chooses the guide frames.
     """
 
     @staticmethod

@@ -4,8 +4,9 @@ import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
+from stavos.heart.chambers.finder import Chambers
 from stavos.heart.chambers.mean_beat import PHASES, cycle_progress
-from stavos.heart.locating.heart import Heart, Wall
+from stavos.heart.chambers.naming import Wall
 from stavos.imaging.geometry import (
     VIEWS,
     largest_blob,
@@ -18,32 +19,36 @@ def choose_guide(
     frames: Array,
     placement: Floats,
     wall: Wall,
-    proposed: Heart | None,
+    chambers: Chambers | None,
+    cycles: Floats,
     times_s: Floats,
     chosen: int | None,
     signal: Floats,
 ) -> tuple[Floats, list[int], Array]:
-    """Every frame's STA score, the guide frame and its alternates, and their coverage (uint8)."""
+    """Every frame's STA score, the guide frame and its alternates, and their coverage (uint8).
+
+    Without `chambers` the wall is the user's. `signal` follows the ventricle's pixels.
+    """
     size_px = frames.shape[1]
     full = wall.within(placement, size_px)
-    if proposed is None or proposed.chambers is None:
+    if chambers is None:
         assert chosen is not None
         scores = np.array([sta_score(to_grey(frame), full > 0.5) for frame in frames])
         return scores, [chosen], np.round(255 * full).astype(np.uint8)
 
     by_phase = [
         Wall(mask, wall.placement).within(placement, size_px)
-        for mask in proposed.chambers.ventricle_by_phase
+        for mask in chambers.ventricle_by_phase
     ]
-    fullest = proposed.chambers.fullest_phase
-    progress = cycle_progress(times_s, proposed.cycles)
+    fullest = chambers.fullest_phase
+    progress = cycle_progress(times_s, cycles)
     phases = np.round(progress * PHASES).astype(int) % PHASES
     pairs = zip(frames, phases, strict=True)
     scores = np.array([sta_score(to_grey(frame), by_phase[phase] > 0.5) for frame, phase in pairs])
     if chosen is None:
         # The finder is surest of the full ventricle, so the guide is the sharpest full frame.
         astray = np.abs((progress * PHASES - fullest + PHASES / 2) % PHASES - PHASES / 2)
-        astray += PHASES * ((progress < 0) | (progress > 1) | ~proposed.pulse.seen)
+        astray += PHASES * ((progress < 0) | (progress > 1) | np.isnan(signal))
         candidates = _fullest_frames(astray, signal)
         sharpest = int(candidates[scores[candidates].argmax()])
         others = candidates[candidates != sharpest]

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from stavos.heart.chambers.finder import finder_for
+from stavos.heart.observation import Description
 from stavos.heart.preparation import prepare
 from stavos.imaging.geometry import paste
 from stavos.outlines.reading import labelme_document
@@ -21,7 +22,9 @@ def guide_files(source: Path, settings: Settings) -> list[File]:
     """NAME_FRAME.png and NAME_FRAME.json. Where no ventricle is found: frame 0, with no outline."""
     selection = settings.selection
     footage = Footage(open_recording(source, selection))
-    found = prepare(footage, settings, finder_for("compact"), _CROP_PX, in_colour=False)
+    found = prepare(
+        footage, settings, lambda: finder_for("compact"), Description(_CROP_PX, False, "")
+    ).hearts[0]
     frame, mask = 0, np.zeros(footage.shape, np.uint8)
     if found.crop:
         frame = found.crop.guide_frame

@@ -1,148 +1,260 @@
-"""Where something beats, if anything does."""
+"""Every heart in a recording, with its beats; or why there is none."""
+
+from stavos.heart.rhythm.beats import CLEAR
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
-from stavos.imaging.geometry import Window, pixel_grid
+from stavos.heart.locating.embryo import holds_embryo
+from stavos.heart.locating.impostors import is_text
+from stavos.heart.locating.periodicity import CELL, periodicity, waves
+from stavos.heart.locating.sites import Site, Sites
+from stavos.heart.observation import Activity
+from stavos.heart.rhythm.beats import DEBUG, NO_BEATS, Beats, find_beats
+from stavos.heart.rhythm.conduction import chamber_beats
+from stavos.heart.rhythm.patch import PATCH_PX, Patch, Signals
+from stavos.imaging.geometry import Window, compose, invert, pixel_grid, reduction, resample
 from stavos.imaging.steadying import SteadyView
+from stavos.recordings.footage import Footage
 
-#: A stretch holds a whole beat of the slowest heart, and little drift.
-_STRETCH_S = 3.5
-_MOST_STRETCHES = 24
-_FRAMES_A_STRETCH = 32
-_BLUR = 1.2
-#: The share of white noise's variance that survives that blur.
-_BLURRED_NOISE = 1 / (4 * np.pi * _BLUR**2)
-#: A beat changes the light by at least this share, and its variance is this many times the noise's.
-_FAINTEST = 0.002
-_ABOVE_NOISE = 2.5
-#: Compression changes a still picture by up to this share of white, all over it. A change that
-#: faint counts only if its variance is this many times that in most of the frame.
-_FAINT, _STANDS_OUT = 0.01, 6
-#: What steadying leaves of a motion, in thumbnail pixels.
-_RESIDUAL_MOTION = 0.1
-#: An embryo has this contrast between sizes of about 2 and 8 % of the frame, over this share of it.
-_EMBRYO_CONTRAST = 0.012
-_EMBRYO_SHARE = 0.012
+MAX_HEARTS = 32
+#: The search ends once this many sites have held no further heart.
+_MOST_MISSES = 6
 
 
-def find_activity(view: SteadyView, times_s: Floats) -> tuple[Window, bool] | None:
-    """The window, in thumbnail pixels, around the one place that changes more than noise does.
+@dataclass(frozen=True)
+class Heart:
+    """A place that moves, and may be found to beat."""
 
-    With it, whether that change is so faint that compression alone could have made it.
-    """
-    count = int(np.clip((times_s[-1] - times_s[0]) // _STRETCH_S, 1, max(1, len(times_s) // 8)))
-    starts = np.union1d(np.linspace(0, len(times_s), count, endpoint=False).astype(int), view.jolts)
-    stretches = [one for one in np.split(np.arange(len(times_s)), starts) if len(one) > 4]
-    stretches = stretches or [np.arange(len(times_s))]
-    lamp = np.log(view.gains)
-    changes, noises, sizes, residuals = [], [], [], []
-    for stretch in stretches[:: -(-len(stretches) // _MOST_STRETCHES)]:
-        # Uneven picks, so that no rate falls in step with them.
-        picks = np.sort(np.random.default_rng(0).permutation(stretch)[:_FRAMES_A_STRETCH])
-        frames = view.frames(picks)
-        # Saturated pixels do not follow the lamp, so dividing by it makes them flicker.
-        nuisance = [np.ones(len(picks)), times_s[picks] - times_s[picks].mean()]
-        nuisance += [lamp[picks]] if lamp.std() > 0.004 else []
-        basis = np.linalg.qr(np.column_stack(nuisance))[0].astype(np.float32)
-        flat = frames.reshape(len(picks), -1)
-        residual = (flat - basis @ (basis.T @ flat)).reshape(frames.shape)
-        smooth = np.stack([cv2.GaussianBlur(one, (7, 7), _BLUR) for one in residual])
-        changes.append(np.square(smooth).mean(0))
-        noises.append(np.square(residual - smooth).mean(0))
-        sizes.append(len(picks))
-        residuals.append(smooth)
-    change, noise = (np.average(one, 0, sizes).astype(np.float32) for one in (changes, noises))
+    site: Site
+    #: In the reference frame, and T x 2 x 3 from there to each frame.
+    window: Window
+    motions: Floats
+    signals: Signals
+    ventricle: Beats
+    atrium: Beats = NO_BEATS
 
-    region = cv2.erode(view.shared_region().astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
-    if not region.any():
-        return None
-    # Compression makes noise smooth, so the quieter parts of the frame set a floor too.
-    floor = np.maximum(
-        1.4 * _BLURRED_NOISE * cv2.blur(noise, (5, 5)), np.percentile(change[region], 30)
-    )
-    if view.moving:
-        floor = floor + _RESIDUAL_MOTION**2 * cv2.GaussianBlur(_slope2(view.reference), (7, 7), 1)
-    excess = np.where(region, np.maximum(change - _ABOVE_NOISE * floor, 0), 0).astype(np.float32)
-    if not (cv2.blur(excess, (3, 3)) > np.maximum(floor, (_FAINTEST / 2) ** 2)).any():
-        return None
-
-    # Edges that the heart tugs at, such as an oil drop's, can outshine it, but they are thin.
-    tugged = cv2.GaussianBlur(_slope2(view.reference), (7, 7), _BLUR)
-    strength = np.sqrt(excess / (1 + tugged / (4 * np.mean(tugged) + 1e-12)))
-    strength = cv2.GaussianBlur(strength, (0, 0), 0.02 * max(strength.shape))
-    hottest = np.unravel_index((excess * (strength > 0.35 * strength.max())).argmax(), excess.shape)
-    faint = bool(2 * view.reference[hottest] * np.sqrt(change[hottest]) < _FAINT)
-    if faint and change[hottest] < _STANDS_OUT * np.percentile(change[region], 80):
-        return None
-    liveliest = residuals[int(np.argmax([one[hottest] for one in changes]))]
-    if _is_whole_frame_change(liveliest, liveliest[:, *hottest], view.reference, region):
-        return None
-    _, parts = cv2.connectedComponents((strength > 0.35 * strength.max()).astype(np.uint8))
-    heaviest = 1 + np.bincount(parts.ravel(), strength.ravel() ** 2)[1:].argmax()
-    moments = cv2.moments((strength * (parts == heaviest)).astype(np.float32))
-    radius = np.sqrt((moments["mu20"] + moments["mu02"]) / moments["m00"])
-    centre = moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
-    return Window(*centre, max(float(5.5 * radius), 8.0)), faint
+    def seen(self, times_s: Floats) -> Array:
+        """Whether each frame shows what the heart does."""
+        unclear = np.searchsorted(self.ventricle.unclear_s, times_s) % 2 == 1
+        return np.asarray(np.isfinite(self.signals.values[:, 0]) & ~unclear)
 
 
-def _slope2(image: Array) -> Array:
-    along = (cv2.Sobel(image, cv2.CV_32F, *axis, scale=1 / 8) for axis in ((1, 0), (0, 1)))
-    return np.asarray(next(along) ** 2 + next(along) ** 2)
+class Search:
+    def __init__(self, footage: Footage, view: SteadyView, times_s: Floats, shown: Array) -> None:
+        """`shown` says of each frame whether the camera really took it."""
+        self._footage, self._view, self._times_s, self._shown = footage, view, times_s, shown
+        self._to_frame = reduction(footage.thumbnail_factor)
+        #: Courses in time that were found to be the stage's, the lamp's or the codec's.
+        self._nuisance = view.flicker
+        self._drowned = 0.0
+        self._map()
+        self._x, self._y = (
+            CELL * axis + (CELL - 1) / 2 for axis in pixel_grid(*self._maps.noise.shape)
+        )
+
+    def _map(self) -> None:
+        frames = np.flatnonzero(self._shown)
+        self._maps = periodicity(self._view, self._times_s, frames, self._nuisance)
+        self._sites = Sites(
+            self._maps,
+            self._view,
+            lambda at: is_text(self._footage, at.through(self._to_frame), frames),
+        )
+
+    def run(
+        self, guide: Window | None = None, guide_frame: int | None = None
+    ) -> tuple[Activity, list[Heart]]:
+        """Hearts from left to right; or if none beats, the place that moves without beating.
+
+        With the window around a user's guide, that heart alone.
+        """
+        hearts, restless, misses = list[Heart](), list[Heart](), 0
+        chance = self._drowned
+        if guide:
+            self._sites.only(guide.through(invert(self._to_frame)), self._within(guide.through(invert(self._to_frame))))
+        while misses < _MOST_MISSES and len(hearts) < MAX_HEARTS and (site := self._sites.next()):
+            found = self._watch(site, guide_frame)
+            kind = self._kind(found) if found else None
+            if found is None or kind is not Activity.BEATING:
+                misses += 1
+                if (
+                    found
+                    and kind is Activity.STILL
+                    and found.ventricle.is_convincing
+                    and not (hearts or restless or self._drowned)
+                ):
+                    # It may drown a faint heart, so the search starts again without it.
+                    self._nuisance = np.column_stack([self._nuisance, waves(self._times_s, found.ventricle.times_s, 3)])
+                    self._drowned = max(chance, site.power)
+                    self._map()
+                    return self.run(guide, guide_frame)
+                if np.median(self._maps.changing[site.cells] / (self._maps.noise[site.cells] + 1e-30)) > 1.3:
+                    chance = max(chance, site.power)
+                restless += [found] if found and kind is Activity.UNCLEAR else []
+                continue
+            owner = next((one for one in hearts if self._belongs(found, one)), None)
+            if owner is None:
+                hearts.append(found)
+            else:
+                misses += 1
+            self._explain(owner or found, found)
+            if guide:
+                break
+        if hearts:
+            hearts.sort(key=lambda one: (one.window.x_px, one.window.y_px))
+            return Activity.BEATING, [self._with_chambers(one) for one in hearts]
+        if restless:
+            return Activity.UNCLEAR, restless[:1]
+        if not guide and not holds_embryo(self._view):
+            return Activity.EMPTY, []
+        return Activity.STILL if self._would_show(chance) else Activity.MURKY, []
+
+    def _within(self, window: Window, sides: float = 1.0) -> Array:
+        return np.asarray(
+            np.hypot(self._x - window.x_px, self._y - window.y_px)
+            < max(sides * window.side_px / 2, CELL)
+        )
+
+    def _watch(self, site: Site, known: int | None) -> Heart | None:
+        view, shown, window = self._view, self._shown, site.window.through(self._to_frame)
+
+        span = round((site.period_s or 0.6) / float(np.median(np.diff(self._times_s[shown]))))
+
+        def patch_along(motions: Floats) -> Patch:
+            crops = self._footage.crops(compose(motions, window.placement(PATCH_PX)), PATCH_PX)
+            return Patch(crops, view.gains, shown, span, known)
+
+        patch = patch_along(motions := view.frame_motions())
+        if (patch.seen != shown).any():
+            motions = view.frame_motions(view.follow(site.window, patch.seen | ~shown))
+            patch = patch_along(motions)
+        if patch.seen.sum() < 6:
+            return None
+        power = (self._maps.repeating if site.period_s else self._maps.changing) * self._sites.real
+        to_cells = compose(invert(reduction(CELL)), site.window.placement(PATCH_PX))
+        weights = resample(np.sqrt(np.minimum(power / (0.1 * site.power), 1)), to_cells, PATCH_PX)
+        signals = patch.read(cv2.blur(weights, (5, 5)), self._nuisance)
+        return Heart(
+            site, window, motions, signals, find_beats(self._times_s, signals.values, site.period_s)
+        )
+
+    def _kind(self, found: Heart) -> Activity:
+        """STILL if what changes there is no part of an animal."""
+        beats, cells, maps, edges = found.ventricle, found.site.cells, self._maps, self._sites.edges
+        repeats = beats.evidence > 0
+        power = (
+            maps.in_step(beats.times_s) if repeats else np.maximum(maps.changing - maps.noise, 0)
+        )
+        # How far the picture would have to shift to change so much, here and in most other places.
+        shifts = np.sqrt(power / (edges + 0.2 * edges.mean() + 1e-12))
+        textured = (edges >= np.median(edges)) & self._sites.real
+        here, elsewhere = np.percentile(shifts[cells], 80), np.percentile(shifts[textured], 40)
+        around = ~self._within(found.site.window, 1.5) & self._sites.real
+        alone = (
+            np.percentile(maps.changing[cells], 90)
+            / (np.percentile(maps.changing[around], 95) + 1e-12)
+            if around.any()
+            else 1
+        )
+        above = np.percentile((maps.changing / (maps.noise + 1e-12))[cells], 80)
+        DEBUG.setdefault("kinds", []).append(
+            dict(
+                ev=beats.evidence,
+                lk=beats.likeness,
+                rate=beats.rate_bpm,
+                here=here,
+                out=here / (elsewhere + 1e-9),
+                alone=alone,
+                amp=found.site.power**0.5,
+                rep=bool(found.site.period_s),
+                above=above,
+                moving=self._view.moving,
+                noise=np.median(maps.noise) ** 0.5,
+                x=found.window.x_px,
+                y=found.window.y_px,
+            )
+        )
+        if not repeats:
+            return (
+                Activity.UNCLEAR
+                if (alone > 10 and here > 0.05) or (here > 0.3 and found.site.power > 0.01**2)
+                else Activity.STILL
+            )
+        if here < 0.13 and here < 5 * elsewhere:
+            return Activity.STILL
+        if not beats.is_convincing:
+            return Activity.UNCLEAR if here > 0.05 else Activity.STILL
+        return (
+            Activity.BEATING
+            if here > 0.18 or (here > 10 * elsewhere and beats.evidence > 10)
+            else Activity.UNCLEAR
+        )
+
+    def _driven(self, beats: Beats, share: float) -> Array:
+        return np.asarray(self._maps.in_step(beats.times_s) > share * self._maps.repeating)
+
+    def _belongs(self, found: Heart, heart: Heart) -> bool:
+        """Whether it is another chamber of that heart, or a vessel or an edge that it drives."""
+        first, second = found.site.window, heart.site.window
+        apart = np.hypot(first.x_px - second.x_px, first.y_px - second.y_px) / max(
+            first.side_px, second.side_px
+        )
+        ours, theirs = (self._maps.repeating[one.site.cells].sum() for one in (found, heart))
+        locked = max(
+            _locking(found.ventricle, heart.ventricle), _locking(heart.ventricle, found.ventricle)
+        )
+        near = cv2.dilate(
+            (self._maps.repeating > 0.02 * heart.site.power).astype(np.uint8),
+            np.ones((5, 5), np.uint8),
+        )
+        parts = cv2.connectedComponents(near)[1]
+        joined = bool(np.intersect1d(parts[found.site.cells], parts[heart.site.cells]).any())
+        DEBUG.setdefault("belongs", []).append(
+            (round(apart, 2), round(locked, 2), round(float(ours / theirs), 3))
+        )
+        return bool(
+            apart < 0.6
+            or ours < 0.01 * theirs
+            or (locked > 0.85 and (ours < 0.15 * theirs or (joined and (locked > 0.99 or found.ventricle.likeness < CLEAR))))
+        )
+
+    def _explain(self, heart: Heart, found: Heart) -> None:
+        """Leave out the cells that this heart accounts for."""
+        window, maps = found.site.window, self._maps
+        driven = self._driven(heart.ventricle, 0.3)
+        faint = cv2.blur(np.maximum(maps.repeating, 0), (5, 5)) < 0.1 * heart.site.power
+        self._sites.close(self._within(window) | (driven & (faint | self._within(window, 2))))
+        self._sites.only_repeating()
+        for motion in found.motions[:: -(-len(found.motions) // 16)]:  # and where it jumped to
+            moved = window.through(compose(invert(self._to_frame), compose(motion, self._to_frame)))
+            self._sites.close(self._within(moved))
+
+    def _with_chambers(self, heart: Heart) -> Heart:
+        ventricle, atrium = chamber_beats(self._times_s, heart.signals, heart.ventricle)
+        if atrium.rate_bpm and self._kind(replace(heart, ventricle=atrium)) is not Activity.BEATING:
+            return heart
+        return replace(heart, ventricle=ventricle, atrium=atrium)
+
+    def _would_show(self, chance: float) -> bool:
+        """Whether a faint heart's beat would stand out of this recording's noise."""
+        edges, maps = self._sites.edges, self._maps
+        textured = (edges >= np.median(edges)) & self._sites.real
+        contrast = np.sqrt(np.percentile(edges, 90)) + 1e-9
+        noise, change = (
+            np.sqrt(np.percentile(one[textured], 50)) / contrast
+            for one in (maps.noise, maps.changing)
+        )
+        DEBUG['show'] = (noise, change, np.sqrt(chance) / contrast, 1000*np.sqrt(chance), 1000*np.sqrt(np.percentile(maps.changing[textured], 90)), contrast)
+        compressed = change > 1.4 * noise and np.percentile(maps.changing[textured], 90) > 0.0043**2
+        noisy = noise * (120 / self._shown.sum()) ** 0.25 > 0.2
+        return not (compressed or noisy or np.sqrt(chance) > 0.1 * contrast or np.sqrt(self._drowned) > 0.06 * contrast)
 
 
-def _is_whole_frame_change(residuals: Array, course: Array, still: Array, region: Array) -> bool:
-    """Whether what follows this time course is the stage, the focus or the lamp, and no heart.
-
-    Those change the whole picture in ways that the picture itself predicts.
-    """
-    still = cv2.GaussianBlur(still, (7, 7), _BLUR)
-    x, y = pixel_grid(*still.shape)
-    along_y, along_x = np.gradient(still)
-    rigid = [along_x, along_y, x * along_y - y * along_x]
-    optical = [
-        np.ones_like(still),
-        still,
-        x * still,
-        y * still,
-        cv2.Laplacian(still, cv2.CV_32F),
-    ]
-    region = region & np.pad(np.ones(np.subtract(region.shape, 6), bool), 3)
-    # Two patterns from separate frames: their product holds the change and none of the noise.
-    halves = (np.tensordot(course[half::2], residuals[half::2], 1)[region] for half in (0, 1))
-    targets = np.column_stack(list(halves)).astype(float)
-
-    def fit(shapes: list[Array]) -> tuple[float, float]:
-        """The shares of the change that these explain, and of the frame that they touch."""
-        design = np.column_stack([shape[region] for shape in shapes]).astype(float)
-        fitted = design @ np.linalg.lstsq(design, targets)[0]
-        size = np.abs(fitted[:, 0] - np.median(fitted[:, 0]))
-        explained = fitted.prod(1).sum() / max(targets.prod(1).sum(), 1e-30)
-        return float(explained), float(np.mean(size > 0.1 * size.max()))
-
-    explained, touched = fit(rigid + optical)
-    # A lone chamber on a plain ground also predicts its own change, but only in its own place.
-    return fit(rigid)[0] > 0.5 or (explained > 0.7 and touched > 0.15)
-
-
-def holds_embryo(view: SteadyView) -> bool:
-    """Whether there is more in view than dust, shading and the well's rim."""
-    count = len(view.gains)
-    picks = range(0, count, -(-count // 32))
-    still = view.frames(picks).mean(0)
-    size = max(still.shape)
-    fine, coarse = (cv2.GaussianBlur(still, (0, 0), share * size) for share in (0.008, 0.025))
-    # Twice, because the view holds the square root of light.
-    contrast = 2 * np.abs(fine - coarse)
-    # Noise alone gives contrast too, but not the same in both halves of the clip.
-    halves = [view.frames(picks[half::2]).mean(0) for half in (0, 1)]
-    chance = float(cv2.GaussianBlur(halves[0] - halves[1], (0, 0), 0.008 * size).std())
-    detail = (contrast > max(_EMBRYO_CONTRAST, min(4 * chance, 0.1))).astype(np.uint8)
-    _, parts, stats, _ = cv2.connectedComponentsWithStats(detail)
-    x, y = pixel_grid(*still.shape)
-    middle = np.hypot(x - x.mean(), y - y.mean()) < 0.25 * min(still.shape)
-    spans = stats[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(1)
-    rim = (spans > 0.6 * min(still.shape)) & ~np.isin(np.arange(len(stats)), parts[middle])
-    areas = np.where(rim | (spans < 0.1 * size), 0, stats[:, cv2.CC_STAT_AREA])[1:]
-    return bool(areas.sum() > _EMBRYO_SHARE * still.size)
+def _locking(slow: Beats, fast: Beats) -> float:
+    """1 if the slow beats all come at one phase of the fast ones, and 0 if at any."""
+    turns = np.interp(slow.times_s, fast.times_s, np.arange(len(fast.times_s)), np.nan, np.nan)
+    turns = turns[np.isfinite(turns)]
+    return float(np.abs(np.exp(2j * np.pi * turns).mean())) if len(turns) else 1.0

@@ -1,40 +1,61 @@
-"""Beats in a chamber's signal, timed finer than a frame.
+"""The beats in a heart's signals, timed finer than a frame, with the evidence that they are beats."""
 
-The signal rises as the chamber fills. A beat is a fall, timed where it is half done. Falls are
-found by their size and not by their level or spacing, so drift, pauses and premature beats need no
-special case.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
 
 from stavos.arrays import Array, Floats
-from stavos.heart.rhythm.gaps import blind_steps
+from stavos.heart.rhythm.cycle import phase_path, typical_beat
+from stavos.heart.rhythm.motion import STEPS, Motion
 
-SLOWEST_BPM = 12.0
-#: A fall counts as a beat if it has this share of the usual one.
-_BEAT_SWING = 0.38
-#: A premature beat may have as little as this.
-_FEEBLE_SWING = 0.13
-#: A fall that the clip's edge cuts off counts if it is nearly whole.
-_EDGE_SWING = 0.8
-#: Two falls a cycle are two beats only if the smaller has this share of the larger.
-_EQUAL_HUMPS = 0.85
-#: Beats resemble each other at least this well. Where they are few or uneven, their likeness is the
-#: only evidence that they are beats.
-ALIKE, _VERY_ALIKE = 0.8, 0.93
-_UPSAMPLING = 4
+SLOWEST_BPM, FASTEST_BPM = 12.0, 360.0
+#: A period is the shortest lag at which the signals repeat this well, as a share of their best.
+_REPEATS = 0.85
+#: Healthy larvae vary by a few percent from beat to beat, and never by this share.
+UNEVEN = 0.1
+#: Two strokes in a period are two beats if their correlation falls short of 1 by less than this.
+_SAME_STROKE = 0.03
+#: A second beat within a period is sought with this share of it: half, or somewhat less if early.
+_SECOND_BEAT = 0.43
+#: Log odds that no noise or chance motion reaches.
+CONVINCING = 6.0
+#: A dropped beat doubles an interval; the rest after a premature beat stays below this.
+PAUSE_PERIODS = 1.7
+#: A heart is still if its change has less than this share of a beat's power.
+_STILL = 0.5
+#: With less than this share of the mean beat's stroke, the heart only stirred.
+_FEEBLE = 0.4
+#: A beat with this share of the mean's size is a full one.
+FULL = 0.75
+#: Beats this alike are clear of the noise.
+CLEAR = 0.95
+#: Weights over a beat's steps. Its ends belong as much to its neighbours.
+_TAPER = np.sin(np.pi * (np.arange(STEPS) + 0.5) / STEPS).astype(np.float32)
+
+
+def _none() -> Floats:
+    return np.empty(0)
 
 
 @dataclass(frozen=True)
 class Beats:
-    times_s: Floats
+    times_s: Floats = field(default_factory=_none)
     #: For each interval between beats: whether the recording shows all of it.
-    whole: Array
-    #: The median correlation of a beat with the mean beat.
+    whole: Array = field(default_factory=lambda: np.empty(0, bool))
+    #: The correlation of a beat with the mean of the others: the median over the beats.
     likeness: float = 0.0
+    #: In log odds: how much better the beats predict each other than chance motion's would.
+    evidence: float = 0.0
+    #: The start and end of each stretch with no beat in which the heart was not seen to be still.
+    unclear_s: Floats = field(default_factory=_none)
+    #: Whether one of those has no twitch or jolt to explain it, so that a beat may have failed.
+    in_doubt: bool = False
+    #: Each beat's size, as a share of the mean beat's.
+    sizes: Floats = field(default_factory=_none)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "whole", self.whole.astype(bool))
 
     @property
     def intervals_s(self) -> Floats:
@@ -51,158 +72,229 @@ class Beats:
         return float(60 / self.intervals_s.mean()) if len(self.intervals_s) >= 2 else None
 
     @property
+    def is_convincing(self) -> bool:
+        return self.evidence > CONVINCING
+
+    @property
     def unevenness(self) -> float:
         """Three intervals in four lie within this share of the median."""
         return float(np.percentile(np.abs(self.intervals_s / self.period_s - 1), 75))
 
-    @property
-    def is_convincing(self) -> bool:
-        """Whether these are beats, and not noise cut at its dips."""
-        if self.rate_bpm is None:
-            return False
-        regular = self.unevenness <= 0.1 and len(self.times_s) >= 6
-        return self.likeness >= (ALIKE if regular else _VERY_ALIKE)
+
+NO_BEATS = Beats()
+DEBUG = {}
 
 
-NO_BEATS = Beats(np.empty(0), np.empty(0, bool))
-
-
-def find_beats(times_s: Floats, signal: Floats) -> Beats:
-    """Frames whose signal is NaN count as lost."""
-    seen = np.isfinite(signal)
-    times_s, signal = times_s[seen], signal[seen].astype(float)
-    if len(signal) < 5 or np.ptp(signal) == 0:
+def find_beats(times_s: Floats, signals: Floats, near_s: float | None = None) -> Beats:
+    """`signals` is T, or T x K, and NaN in lost frames. `near_s` is the period or a harmonic's."""
+    signals = signals.reshape(len(times_s), -1).astype(float)
+    seen = np.isfinite(signals).all(1)
+    times_s, signals = times_s[seen], signals[seen]
+    if len(signals) < 6 or not np.ptp(signals, 0).any():
         return NO_BEATS
-    fine_s, fine = _refine(times_s, signal)
-    length_s = fine_s[-1] - fine_s[0]
-    trends = np.vander((fine_s - fine_s[0]) / length_s, 2 if length_s < 8 else 4)
-    span = float(
-        np.subtract(*np.percentile(fine - trends @ np.linalg.lstsq(trends, fine)[0], [99, 1]))
-    )
-    turns = _turning_points(fine, 0.3 * span)
-    if len(turns) < 3:
+    signals = (signals - signals.mean(0)) / signals.std(0).max()
+    motion = Motion(times_s, signals, near_s or strongest_period_s(times_s, signals))
+    period_s = repeat_period_s(motion.autocorrelation().sum(1), motion.period_s)
+    if period_s < 2 * np.median(np.diff(times_s)):
         return NO_BEATS
-    usual = float(np.percentile(np.abs(np.diff(fine[turns])), 70))
-    turns = _turning_points(fine, _BEAT_SWING * usual)
-    turns = _merge_humps(fine, turns)
-
-    falls = [(a, b) for a, b in pairwise(turns) if fine[a] > fine[b]]
-    if len(falls) < 2:
-        return NO_BEATS
-    usual = float(np.median([fine[a] - fine[b] for a, b in falls]))
-    period_s = float(np.median(np.diff([fine_s[b] for _, b in falls])))
-    falls = sorted(falls + _premature_falls(fine_s, fine, falls, usual, period_s))
-    blind = np.flatnonzero(blind_steps(times_s, period_s))
-    edges_s = np.concatenate([times_s[[0, -1]], times_s[blind], times_s[blind + 1]])
-    found = []
-    for top, bottom in falls:
-        if fine[top] - fine[bottom] < _EDGE_SWING * usual and np.any(
-            (edges_s >= fine_s[top]) & (edges_s <= fine_s[bottom])
-        ):
-            continue
-        level = (fine[top] + fine[bottom]) / 2
-        after = top + int(np.flatnonzero(fine[top : bottom + 1] > level)[-1]) + 1
-        time_s = float(np.interp(level, fine[[after, after - 1]], fine_s[[after, after - 1]]))
-        if fine[top] - fine[bottom] < usual / 2:  # it never filled, so it starts past half way
-            time_s = float(fine_s[top])
-        if not len(blind) or not np.any((times_s[blind] < time_s) & (time_s < times_s[blind + 1])):
-            found.append(time_s)
-    beats_s = np.array(found)
-    if len(beats_s) < 2:
-        return NO_BEATS
-    whole = np.diff(np.searchsorted(times_s[blind], beats_s)) == 0
-    return Beats(beats_s, whole, _likeness(fine_s, fine, beats_s, period_s))
+    beats, _, _ = _settled(times_s, signals, period_s)
+    if beats.rate_bpm and _SECOND_BEAT * period_s > 2.5 * np.median(np.diff(times_s)):
+        both, motion, mean_beat = _settled(times_s, signals, _SECOND_BEAT * period_s, beats)
+        if both.evidence > max(0.8 * beats.evidence, 0):
+            unlike = _unlikeness(motion, both, mean_beat, 1 - beats.likeness)
+            if unlike < 1:
+                return both
+            if beats.likeness < CLEAR and both.evidence > beats.evidence:
+                return replace(beats, in_doubt=True)
+    return beats
 
 
-def find_pulses(times_s: Floats, signal: Floats) -> Beats:
-    """As `find_beats`, for a signal whose either edge may mark the beat: the steadier is timed."""
-    falls, rises = find_beats(times_s, signal), find_beats(times_s, -signal)
-    if falls.rate_bpm is None or rises.rate_bpm is None:
-        return rises if rises.rate_bpm else falls
-    return rises if rises.unevenness < 0.7 * falls.unevenness - 0.005 else falls
+def _settled(
+    times_s: Floats, signals: Floats, period_s: float, pairs: Beats | None = None
+) -> tuple[Beats, Motion, Floats]:
+    """With `pairs`, no beats unless there are two to each of those, about as like each other."""
+    beats, mean_beat = fit_beats(motion := Motion(times_s, signals, period_s))
+    if pairs and (
+        len(beats.times_s) < 1.6 * len(pairs.times_s) or beats.likeness < 0.7 * pairs.likeness
+    ):
+        return NO_BEATS, motion, mean_beat
+    if beats.rate_bpm:  # a beat lasts no longer than the shorter intervals
+        brief_s = float(np.percentile(beats.intervals_s, 20))
+        if abs(brief_s / period_s - 1) > UNEVEN:
+            again, mean_again = fit_beats(brief := Motion(times_s, signals, brief_s))
+            if again.evidence > beats.evidence:
+                return again, brief, mean_again
+    return beats, motion, mean_beat
 
 
-def _refine(times_s: Floats, signal: Floats) -> tuple[Floats, Floats]:
-    """Band-limited upsampling, less the noise that is far faster than the beat."""
-    count = len(signal)
-    spectrum = np.fft.rfft(np.concatenate([signal, signal[::-1]]) - signal.mean())
-    cycles = np.fft.rfftfreq(2 * count)  # a frame
-    slowest = min(SLOWEST_BPM / 60 * float(np.median(np.diff(times_s))), 0.25)
+def strongest_period_s(times_s: Floats, signals: Floats) -> float:
+    step_s = float(np.median(np.diff(times_s)))
+    cycles = np.fft.rfftfreq(4 * len(signals))
+    power = np.square(np.abs(np.fft.rfft(signals - signals.mean(0), 4 * len(signals), 0))).sum(1)
+    slowest = min(max(SLOWEST_BPM / 60 * step_s, 2 / len(signals)), 0.25)
     # The weight keeps slow drift from passing for the beat.
-    power = np.convolve(np.abs(spectrum) ** 2 * cycles * (cycles >= slowest), np.ones(3), "same")
-    cumulated = np.cumsum(np.where(power > 0.25 * power.max(), power, 0))
-    pace = max(cycles[np.searchsorted(cumulated, 0.7 * cumulated[-1])], slowest)
-    spectrum *= np.exp(-0.5 * (cycles / (2.5 * pace)) ** 2)
-    places = np.arange((count - 1) * _UPSAMPLING + 1) / _UPSAMPLING
-    fine = np.fft.irfft(spectrum, 2 * count * _UPSAMPLING)[: len(places)]
-    return np.interp(places, np.arange(count), times_s), fine
+    allowed = (cycles >= slowest) & (cycles <= max(FASTEST_BPM / 60 * step_s, 2 * slowest))
+    return step_s / float(max(cycles[(power * cycles * allowed).argmax()], slowest))
 
 
-def _turning_points(values: Floats, swing: float) -> list[int]:
-    """Alternate peaks and troughs that differ by at least `swing`."""
-    slope = np.sign(np.diff(values))
-    candidates = [*(np.flatnonzero(slope[1:] != slope[:-1]) + 1).tolist(), len(values) - 1]
-    turns: list[int] = []
-    low = high = direction = 0
-    for index in candidates:
-        low = index if values[index] < values[low] else low
-        high = index if values[index] > values[high] else high
-        if direction <= 0 and values[index] - values[low] > swing:
-            turns.append(low)
-            direction, high = 1, index
-        elif direction >= 0 and values[high] - values[index] > swing:
-            turns.append(high)
-            direction, low = -1, index
-    return [*turns, high if direction > 0 else low] if turns else []
+def repeat_period_s(products: Floats, near_s: float, or_else_s: float | None = None) -> float:
+    """From a `Motion`'s autocorrelation: the time after which the whole picture comes back."""
+    products = products[: 9 * STEPS // 2]
+    peaks = 1 + np.flatnonzero((products[1:-1] > products[:-2]) & (products[1:-1] >= products[2:]))
+    peaks = peaks[(peaks > STEPS / 4) & (products[peaks] > 0)]
+    if not len(peaks):
+        return or_else_s or near_s
+    lag = peaks[np.argmax(products[peaks] >= _REPEATS * products[peaks].max())]
+    return float(lag + _vertex(*products[lag - 1 : lag + 2])) * near_s / STEPS
 
 
-def _merge_humps(values: Floats, turns: list[int]) -> list[int]:
-    """Where a smaller hump comes with every beat, leave it out."""
-    swings = np.abs(np.diff(values[turns]))[1:-1]
-    if len(swings) < 8:
-        return turns
-    # With two humps the swings repeat after four, and differ after two.
-    after_two = np.percentile(np.abs(swings[2:] - swings[:-2]), 70)
-    after_four = np.percentile(np.abs(swings[4:] - swings[:-4]), 70)
-    fours = np.lib.stride_tricks.sliding_window_view(swings, 4)
-    small, large = np.median(fours.min(1)), np.median(fours.max(1))
-    # With few frames a fall, where they happen to lie makes equal beats differ more.
-    sampling = min(1.0, 0.55 + 0.15 * float(np.median(np.diff(turns))) / _UPSAMPLING)
-    if after_two < 2.5 * after_four or small > _EQUAL_HUMPS * sampling * large:
-        return turns
-    return _turning_points(values, (small + large) / 2)
+def _vertex(before: Floats, at: Floats, after: Floats) -> Floats:
+    """Where the parabola through three even points peaks, from the middle one."""
+    return np.asarray(np.clip((before - after) / (2 * (before - 2 * at + after) - 1e-30), -1, 1))
 
 
-def _premature_falls(
-    times_s: Floats, values: Floats, falls: list[tuple[int, int]], usual: float, period_s: float
-) -> list[tuple[int, int]]:
-    """Beats that came before the chamber had filled, and would otherwise leave a false pause."""
-    found, ordinary = [], []
-    for (top, bottom), (next_top, _) in pairwise(falls):
-        turns = [
-            top + turn
-            for turn in _turning_points(values[top : next_top + 1], _FEEBLE_SWING * usual)
-        ]
-        humps = [(a, b) for a, b in pairwise(turns[1:]) if values[a] > values[b]]
-        ejected_s = times_s[
-            top + int(np.argmax(values[top : bottom + 1] < values[top] - usual / 2))
-        ]
-        if times_s[next_top] - ejected_s < 1.2 * period_s:
-            ordinary.append(bool(humps))
-        elif len(humps) == 1:
-            peak, trough = humps[0]
-            if (
-                times_s[peak] - ejected_s < 0.85 * period_s
-                and values[trough] < values[top] - 0.7 * usual
-            ):
-                found += humps
-    # If ordinary beats have such humps too, they are noise or a part of the beat.
-    return found if ordinary and np.mean(ordinary) < 0.2 else []
+def fit_beats(motion: Motion) -> tuple[Beats, Floats]:
+    """The beats of about the motion's period, and their mean: STEPS x K."""
+    beat = typical_beat(motion)
+    path = phase_path(motion, beat)
+    marks, sizes = path.passing(motion, beat, _ejection(beat))
+    if np.count_nonzero(sizes > _FEEBLE) < 2:
+        return NO_BEATS, beat
+    beat = _mean(*motion.around(marks[sizes > _FEEBLE]))
+    marks, sizes = phase_path(motion, beat, path.misfit).passing(motion, beat, STEPS / 2)
+    marks = _aligned(motion, marks[sizes > _FEEBLE], beat)
+    runs = motion.run_of(marks)
+    marks, runs = marks[runs >= 0], runs[runs >= 0]
+    if len(marks) < 2:
+        return NO_BEATS, beat
+    failed, doubtful = _failed_beats(marks, *motion.around(marks))
+    marks, runs = marks[~failed], runs[~failed]
+    each, shown = motion.around(marks)
+    beat, alike = _mean(each, shown), likenesses(each, shown)
+    sizes = (each * beat).sum((1, 2)) / (shown @ np.square(beat).sum(1) + 1e-30)
+    unclear, in_doubt = _unclear_silences(motion, marks, each, beat, sizes)
+    whole = (np.diff(runs) == 0) & ~np.isin(marks[:-1], unclear[:, 0])
+    beats = Beats(
+        motion.times_s(marks),
+        whole,
+        float(np.median(alike)),
+        0.0,
+        motion.times_s(unclear + np.array([1, -1])).ravel(),
+        in_doubt or doubtful,
+        sizes,
+    )
+    if beats.rate_bpm is None:
+        return beats, beat
+    # What the other beats tell of each, less what it took to say where to find it.
+    told = -_ways(each) * np.log(1 - alike.clip(0, 0.995) ** 2) - 1
+    asked = np.log(1 + 2 * np.abs(beats.intervals_s / beats.period_s - 1).clip(0, 0.3) / UNEVEN)
+    return replace(beats, evidence=float(told.sum() * (1 - 1 / len(marks)) - asked.sum())), beat
 
 
-def _likeness(times_s: Floats, values: Floats, beats_s: Floats, period_s: float) -> float:
-    shapes = np.interp(beats_s[:, None] + period_s * np.linspace(-0.5, 0.5, 24), times_s, values)
-    shapes -= shapes.mean(1, keepdims=True)
-    others = shapes.sum(0) - shapes
-    norms = np.linalg.norm(shapes, axis=1) * np.linalg.norm(others, axis=1)
-    return float(np.median((shapes * others).sum(1) / (norms + 1e-30)))
+def likenesses(each: Floats, shown: Array) -> Floats:
+    """Of the beats that `Motion.around` gives: each one's correlation with the mean of the others."""
+    others = (each.sum(0) - each) / np.maximum(shown.sum(0) - shown, 1)[..., None]
+    each, others = (
+        (one * (shown * _TAPER)[..., None]).reshape(len(each), -1) for one in (each, others)
+    )
+    sizes = np.linalg.norm(each, axis=1) * np.linalg.norm(others, axis=1)
+    return np.asarray((each * others).sum(1) / (sizes + 1e-30))
+
+
+def _failed_beats(marks: Floats, each: Floats, shown: Array) -> tuple[Array, bool]:
+    """Which beats came on time and were only a stir; and whether some other lies in between."""
+    weighted = (each * _TAPER[:, None]).reshape(len(each), -1)
+    around = np.stack([weighted[max(0, i - 2) : i + 3].sum(0) - one for i, one in enumerate(weighted)])
+    around /= np.convolve(np.ones(len(each)), [1, 1, 0, 1, 1])[2:-2, None]
+    sizes = (weighted * around).sum(1) / (np.square(around).sum(1) + 1e-30)
+    steps = np.abs(np.diff(marks) / np.median(np.diff(marks)) - 1)
+    on_time = np.r_[False, np.abs(marks[2:] - marks[:-2] - 2 * np.median(np.diff(marks))) < STEPS / 3, False] & shown.all(1)
+    on_time[1:-1] &= (np.maximum(steps[1:], steps[:-1]) < 0.25) | (sizes[1:-1] < _FEEBLE)
+    scatter = 1.5 * np.median(np.abs(sizes - np.median(sizes)))
+    DEBUG["sizes"] = sizes.round(2)
+    odd = on_time & (sizes < min(FULL, np.median(sizes) - 5 * scatter))
+    return odd & (sizes < _FEEBLE), bool((odd & (sizes >= _FEEBLE)).any())
+
+
+def _unclear_silences(
+    motion: Motion, marks: Floats, each: Floats, beat: Floats, sizes: Floats) -> tuple[Floats, bool]:
+    """See `Beats.unclear_s`, in steps, and `Beats.in_doubt`."""
+    noise, signal = np.median(np.square(each - beat).sum(2).mean(1)), np.square(beat).sum(1).mean()
+    powers = np.convolve(
+        np.square(motion.change).sum(1), np.ones(STEPS // 2) / (STEPS // 2), "same"
+    )
+    period = np.percentile(np.diff(marks), 50, method="lower")
+    bounds, unclear, in_doubt = np.sort(np.append(marks, motion.runs)), [], False
+    for start, end in pairwise(bounds):
+        during = powers[int(start) + STEPS // 2 : int(end) - STEPS // 3]
+        silent = end - start > PAUSE_PERIODS * period and motion.shown[int(start + end) // 2]
+        if not (silent and len(during)):
+            continue
+        # Beats that fade away may only have drifted out of the place where they were sought.
+        flanks = sizes[marks <= start][-2:], sizes[marks >= end][:2]
+        abrupt = all(one.max() > FULL for one in flanks if len(one))
+        if np.percentile(during, 30) > (noise + _STILL * signal if abrupt else _STILL * (noise + 0.1 * signal)):
+            unclear.append((start, end))
+            in_doubt |= bool(during.max() < 3 * (noise + signal) and {start, end} <= set(marks))
+    return np.reshape(unclear, (-1, 2)), in_doubt
+
+
+def _mean(each: Floats, shown: Array) -> Floats:
+    return np.asarray(each.sum(0) / np.maximum(shown.sum(0), 1)[:, None])
+
+
+def _ejection(beat: Floats) -> float:
+    """The middle of the slower of the two main strokes: a ventricle fills faster than it empties."""
+    course = np.linalg.svd(beat - beat.mean(0), full_matrices=False)[0][:, 0]
+    course *= np.sign(course.max() + course.min()) or 1
+    turns = np.exp(2j * np.pi * np.arange(STEPS) / STEPS)
+    return float(np.angle(np.minimum(course, 0) ** 2 @ turns) / (2 * np.pi) * STEPS)
+
+
+def _aligned(motion: Motion, marks: Floats, beat: Floats) -> Floats:
+    """Each mark moved to where its beat best matches the mean, by at most an eighth of a period."""
+    shifts, rows = np.arange(-STEPS // 8, STEPS // 8 + 1), np.arange(len(marks))
+    each, shown = motion.around((marks[:, None] + shifts).ravel())
+    weights = shown * _TAPER
+    energies = (np.square(each).sum(2) * weights).sum(1) * (weights @ np.square(beat).sum(1))
+    fits = ((each * beat).sum(2) * weights).sum(1) / np.sqrt(energies + 1e-30)
+    fits = fits.reshape(len(marks), len(shifts))
+    best = 1 + fits[:, 1:-1].argmax(1)
+    return np.asarray(marks + shifts[best] + _vertex(*(fits[rows, best + by] for by in (-1, 0, 1))))
+
+
+def _ways(change: Floats) -> float:
+    """In how many independent ways the signals change: 1 for a picture that only swings to and fro."""
+    flat = change.reshape(-1, change.shape[-1]).astype(float)
+    products = flat.T @ flat
+    return float(np.trace(products) ** 2 / (np.square(products).sum() + 1e-300))
+
+
+def from_each_phase(motion: Motion, beats: Beats) -> Floats:
+    """starts x N x (STEPS x K): each beat's change, from each of several phases on.
+
+    A beat starts where the heart is full, and which phase that is the pixels do not say.
+    """
+    marks, starts = motion.places(beats.times_s), np.arange(-STEPS // 2, STEPS // 2, 3)
+    each, shown = motion.around((starts[:, None] + marks).ravel())
+    each[shown.mean(1) < 0.9] = np.nan
+    return np.asarray((each * _TAPER[:, None]).reshape(len(starts), len(marks), -1))
+
+
+def _unlikeness(motion: Motion, beats: Beats, mean_beat: Floats, scatter: float) -> float:
+    """Below 1 if odd and even beats take the picture round the same cycle.
+
+    They may differ in size or come unevenly. A stroke that does both is a hump, unless the picture
+    changes in so many ways that no hump could follow a beat through them all. `scatter` is
+    how far the pairs of beats fall short of being like each other.
+    """
+    each = np.nan_to_num(from_each_phase(motion, beats))
+    odd, even = (
+        each[:, first::2].sum(1) / each[:, first::2].any(2).sum(1, keepdims=True).clip(1)
+        for first in (0, 1)
+    )
+    sizes = np.linalg.norm([odd, even], axis=2) + 1e-30
+    scale = sizes.prod(0) if beats.unevenness < UNEVEN * 1.5 else np.square(sizes).mean(0)
+    alike = ((odd * even).sum(1) / scale).max()
+    DEBUG.update(alike=alike, spacing=_ways(mean_beat))
+    return float((1 - alike) / (_SAME_STROKE * min(_ways(mean_beat), 2) ** 2 + 2 * scatter))

@@ -5,21 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from stavos.arrays import Floats
-from stavos.heart.rhythm.beats import Beats
+from stavos.heart.rhythm.beats import PAUSE_PERIODS, UNEVEN, Beats
+from stavos.heart.rhythm.conduction import unanswered_s
 from stavos.heart.rhythm.gaps import blind_steps
 from stavos.results import Event
 
-#: A dropped beat doubles an interval; the rest after a premature beat stays below this.
-_PAUSE_PERIODS = 1.7
 #: At a clip's edge a cut-off beat goes uncounted, so silence there must last longer.
 _EDGE_PAUSE_PERIODS = 2.2
 _PREMATURE_PERIODS = 0.8
 #: A less early beat shows by the rest after it, which is this much longer than its own interval.
 _REBOUND_PERIODS = 0.35
-#: Healthy larvae vary by a few percent from beat to beat.
-_IRREGULAR_SPREAD = 0.1
-#: Block needs an atrium this even. One that merely has two humps a beat spaces them unevenly.
-_STEADY_ATRIUM = 0.12
 
 
 @dataclass(frozen=True)
@@ -47,7 +42,7 @@ def read_rhythm(seen_s: Floats, ventricle: Beats, atrium: Beats) -> Rhythm:
     # Two times, each rounded to a frame: what the frame rate alone can put into an interval.
     noise_s = float(np.median(np.diff(seen_s)) / np.sqrt(6))
 
-    paused = ventricle.whole & (intervals > _PAUSE_PERIODS * period_s)
+    paused = ventricle.whole & (intervals > PAUSE_PERIODS * period_s)
     early = ventricle.whole & (
         intervals < min(_PREMATURE_PERIODS * period_s, period_s - 2 * noise_s)
     )
@@ -75,7 +70,7 @@ def read_rhythm(seen_s: Floats, ventricle: Beats, atrium: Beats) -> Rhythm:
     spread_s = float(np.std(running))
     return Rhythm(
         events=sorted(events + silences + blocked, key=lambda event: event.time_s),
-        irregular=bool(early.any() or spread_s > max(_IRREGULAR_SPREAD * period_s, 1.2 * noise_s)),
+        irregular=bool(early.any() or spread_s > max(UNEVEN * period_s, 1.2 * noise_s)),
         atrial_rate_bpm=atrial_rate,
         longest_interval_s=max(
             [float(ordered[-1])] + [one.duration_s + period_s for one in silences]
@@ -104,27 +99,10 @@ def _edge_silences(seen_s: Floats, beats_s: Floats, period_s: float) -> list[Eve
 
 def _conduction(ventricle: Beats, atrium: Beats) -> tuple[list[Event], float | None]:
     """Atrial beats that the ventricle did not follow, and the atrial rate if it can be trusted."""
-    if atrium.rate_bpm is None:
+    skipped_s = unanswered_s(ventricle, atrium) if atrium.rate_bpm else None
+    if skipped_s is None:
         return [], None
-    period_s = atrium.period_s
-    steady = np.mean(np.abs(atrium.intervals_s / period_s - 1) < _STEADY_ATRIUM) >= 0.8
-    blocked, surplus, missed = [], 0, 0
-    for index in np.flatnonzero(ventricle.whole):
-        start_s, end_s = ventricle.times_s[index : index + 2]
-        # Counted from just before one of the atrium's own beats, so that jitter moves none across.
-        nearest_s = atrium.times_s[np.abs(atrium.times_s - start_s).argmin()]
-        offset_s = np.clip(nearest_s - start_s, -period_s / 2, period_s / 2) - period_s / 2
-        between = atrium.times_s[
-            (atrium.times_s > start_s + offset_s) & (atrium.times_s <= end_s + offset_s)
-        ]
-        missed += len(between) == 0
-        if len(between) > 1 and end_s - start_s > 1.5 * period_s and steady:
-            blocked += [Event("av_block", float(time_s), 0.0) for time_s in between[1:]]
-        else:
-            surplus += len(between) > 1
-    # An atrium that seems to skip beats, or to add some at random, was not seen well enough.
-    if missed or surplus:
-        return [], None
+    blocked, period_s = [Event("av_block", float(one), 0.0) for one in skipped_s], atrium.period_s
     first_s, last_s = ventricle.times_s[[0, -1]] + [-period_s, period_s]
     checked = (atrium.times_s[:-1] > first_s) & (atrium.times_s[1:] < last_s)
     return blocked, Beats(atrium.times_s, atrium.whole & checked).rate_bpm

@@ -1,5 +1,8 @@
 """Where frames are missing."""
 
+from itertools import pairwise
+
+import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
@@ -11,6 +14,9 @@ _LATE_STEPS = 1.75
 _GAP_STEPS = 3.5
 #: A late step hides a beat if it is also this share of a period.
 _BLIND_PERIODS = 0.35
+#: A noisy camera changes this share of its quietest pixels in each frame, and a frozen one changes
+#: this share as many.
+_NOISY, _FROZEN = 0.12, 0.1
 
 
 def frame_rate(times_s: Floats) -> float:
@@ -36,3 +42,16 @@ def frame_gaps(times_s: Floats, period_s: float = 0.0) -> list[Event]:
     return [
         Event("frame_gap", float(times_s[i]), float(steps[i] - usual)) for i in np.flatnonzero(lost)
     ]
+
+
+def frozen_frames(thumbnails: Array) -> Array:
+    """For each frame: whether a camera whose noise changes every picture repeated the one before."""
+    changed = (
+        np.stack([cv2.compare(*pair, cv2.CMP_NE)[::2, ::2] for pair in pairwise(thumbnails)]) > 0
+    )
+    shares = changed.mean((1, 2))
+    if not shares.any():
+        return np.zeros(len(thumbnails), bool)
+    by_pixel = changed[shares > 0].mean(0)
+    noisy = np.percentile(by_pixel[by_pixel > 0], 25) * np.mean(by_pixel > 0)  # some are saturated
+    return np.append(False, (shares < _FROZEN * noisy) & (noisy > _NOISY))

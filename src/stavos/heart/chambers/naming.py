@@ -1,0 +1,97 @@
+"""Which part of a beating heart is the ventricle, and which the atrium."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from stavos.arrays import Array, Floats
+from stavos.heart.chambers.finder import MEAN_BEAT_PX, MEAN_BEAT_ZOOM, Chambers, Finder
+from stavos.heart.chambers.mean_beat import phase_weights, usual_cycles
+from stavos.heart.locating.search import Heart, Search
+from stavos.heart.observation import Activity
+from stavos.heart.rhythm.beats import DEBUG, Beats, fit_beats
+from stavos.heart.rhythm.conduction import is_blocked, unanswered_s
+from stavos.heart.rhythm.motion import Motion
+from stavos.heart.rhythm.patch import PATCH_PX
+from stavos.imaging.geometry import compose, cut, invert
+from stavos.imaging.steadying import SteadyView
+from stavos.recordings.footage import Footage
+
+#: An atrium is seen apart if its beats are this alike.
+_CLEAR_ATRIUM = 0.85
+#: An outline lies on what beats if it holds this share of the motion.
+_BEATING_SHARE = 0.2
+_USUAL_FPS = 15
+
+
+@dataclass(frozen=True)
+class Wall:
+    """A mask from 0 to 1 and its placement in the reference frame."""
+
+    mask: Array
+    placement: Floats
+
+    def within(self, placement: Floats, size_px: int) -> Array:
+        padded = np.pad(self.mask.astype(np.float32), 1)
+        inner = compose(invert(self.placement), placement) + np.array([[0, 0, 1], [0, 0, 1]])
+        return cut(padded, inner, size_px)
+
+
+def name_chambers(
+    footage: Footage, view: SteadyView, times_s: Floats, heart: Heart, finder: Finder
+) -> Chambers | None:
+    weights = phase_weights(times_s, usual_cycles(heart.ventricle))
+    used = np.flatnonzero(weights.any(0))
+    wide = replace(heart.window, side_px=MEAN_BEAT_ZOOM * heart.window.side_px).placement(
+        MEAN_BEAT_PX
+    )
+    crops = footage.crops(compose(heart.motions, wide), MEAN_BEAT_PX, used.tolist())
+    steady = (weights[:, used] / view.gains[used]).astype(np.float32)
+    return finder(np.stack([np.tensordot(row[row > 0], crops[row > 0], 1) for row in steady]), wide)
+
+
+def has_bright_blood(footage: Footage, finder: Finder) -> bool:
+    """As an analysis would decide it, for frames that may have no time base."""
+    times_s, view = np.arange(len(footage)) / _USUAL_FPS, SteadyView(footage)
+    activity, hearts = Search(footage, view, times_s, np.ones(len(footage), bool)).run()
+    chambers = activity is Activity.BEATING and name_chambers(
+        footage, view, times_s, hearts[0], finder
+    )
+    return bool(chambers and chambers.negated)
+
+
+def lies_on_beat(times_s: Floats, heart: Heart, wall: Wall) -> bool:
+    beating = heart.signals.beating(times_s, heart.ventricle)
+    inside = cv2.dilate(
+        wall.within(heart.window.placement(PATCH_PX), PATCH_PX), np.ones((3, 3), np.uint8)
+    )
+    DEBUG["on"] = float((beating * inside).sum() / beating.sum())
+    return bool((beating * inside).sum() > _BEATING_SHARE * beating.sum())
+
+
+def atrium_beside(
+    times_s: Floats, heart: Heart, wall: Wall, chambers: Chambers | None
+) -> tuple[Beats, Floats]:
+    """The atrium's beats and signal, where it is seen apart from the ventricle."""
+    placement, nothing = heart.window.placement(PATCH_PX), (heart.atrium, np.empty(0))
+    if chambers is None:
+        return nothing
+    ventricle = cv2.blur(wall.within(placement, PATCH_PX), (3, 3))
+    atrium = Wall(chambers.atrium, chambers.placement).within(placement, PATCH_PX)
+    # Where the two overlap, a pixel speaks for neither.
+    if (own := (atrium * (1 - ventricle)) ** 2).max() < 0.15:
+        return nothing
+    signals = heart.signals.within(own)
+    seen = np.isfinite(signals[:, 0])
+    if heart.atrium.rate_bpm:
+        return heart.atrium, signals[:, 0]
+    beats, _ = fit_beats(Motion(times_s[seen], signals[seen], heart.ventricle.period_s))
+    if not beats.is_convincing or beats.likeness < _CLEAR_ATRIUM:
+        return nothing
+    skipped_s = unanswered_s(heart.ventricle, beats)
+    if skipped_s is None or len(skipped_s):
+        own = heart.signals.within(ventricle**2 * (1 - atrium))
+        if not is_blocked(times_s, own, heart.ventricle, beats):
+            return nothing
+    return beats, signals[:, 0]

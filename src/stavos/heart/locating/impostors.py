@@ -1,0 +1,45 @@
+"""What repeats and is no heart: a clock, a codec's key frames, a swaying stage or a lamp."""
+
+import cv2
+import numpy as np
+
+from stavos.arrays import Array
+from stavos.heart.rhythm.beats import DEBUG
+from stavos.imaging.geometry import Window
+from stavos.imaging.steadying import predicted_changes
+from stavos.recordings.footage import Footage
+
+#: A square that holds a digit or two, as a share of the frame's shorter side.
+_GLYPH = 0.06
+_GLYPH_PX = 16
+
+
+def is_text(footage: Footage, place: Window, frames: Array) -> bool:
+    """Whether pixels there jump between ink and ground, on and off side by side, with no wall."""
+    scale = max(1, round(_GLYPH * min(footage.shape) / _GLYPH_PX))
+    placement = Window(
+        round(place.x_px) + 0.5, round(place.y_px) + 0.5, scale * _GLYPH_PX
+    ).placement(_GLYPH_PX)
+    pictures = np.stack(
+        [footage.piece(index, placement, _GLYPH_PX, True) for index in frames[:200]]
+    ).astype(np.float32)
+    (low, high), mean, variance = (
+        np.percentile(pictures, [2, 98], 0),
+        pictures.mean(0),
+        pictures.var(0),
+    )
+    # A variance reaches this bound only if there are just two values; a sine's is half of it.
+    two_valued = (variance**2).sum() / ((high - mean) * (mean - low) * variance).sum().clip(1e-30)
+    steps = np.diff(pictures, axis=0).reshape(-1, _GLYPH_PX)
+    net, gross = (np.square(cv2.blur(one, (7, 7))).sum() for one in (steps, np.abs(steps)))
+    mixed = 1 - net / (gross + 1e-30)
+    jump = (high - low).max() / (np.percentile(footage.thumbnails[0], 99) - footage.black + 1e-30)
+    DEBUG.setdefault("text", []).append(
+        (round(float(two_valued), 2), round(float(mixed), 2), round(float(jump), 2))
+    )
+    flat = (pictures - mean).reshape(len(pictures), -1)
+    if np.square(flat @ predicted_changes(mean)).sum() > 0.6 * np.square(flat).sum():
+        return False  # a sharp edge that sways
+    height = footage.shape[0]
+    in_margin = min(place.y_px, height - place.y_px) < 0.12 * height
+    return bool(two_valued + mixed / 2 > (0.8 if in_margin else 1.0) and mixed > 0.5 and jump > 0.2)

@@ -1,0 +1,166 @@
+"""Whether one part of a heart stands still while another beats: AV block, from the pixels alone."""
+
+from dataclasses import replace
+from stavos.heart.rhythm.beats import CLEAR
+from stavos.heart.rhythm.beats import FULL
+import cv2
+import numpy as np
+
+from stavos.arrays import Array, Floats
+from stavos.heart.rhythm.beats import (
+    DEBUG,
+    NO_BEATS,
+    PAUSE_PERIODS,
+    UNEVEN,
+    Beats,
+    find_beats,
+    fit_beats,
+    repeat_period_s,
+)
+from stavos.heart.rhythm.gaps import blind_steps
+from stavos.heart.rhythm.motion import STEPS, Motion
+from stavos.heart.rhythm.patch import PATCH_PX, Signals
+
+#: Cells along a patch's side. A chamber covers several.
+_CELLS = 8
+#: A part of a heart has at least this share of its motion.
+_PART = 0.08
+#: Over one beat, a cell's variance as a share of its usual: it stood still, or it went on.
+_STILL, _MOVING = 0.15, 0.5
+
+
+def chamber_beats(times_s: Floats, signals: Signals, whole: Beats) -> tuple[Beats, Beats]:
+    """The ventricle's beats and the atrium's. Where all keeps one time: the whole's, and none."""
+    seen = np.isfinite(signals.values[:, 0])
+    cells = _cell_signals(signals, signals.mean_beat(times_s, whole))
+    period_s, trust = _fastest_period_s(times_s[seen], cells, whole.period_s)
+    parts = _parts(times_s[seen], cells * np.sqrt(trust)[:, None], period_s)
+    if parts is None:
+        return whole, NO_BEATS
+    slow, fast = (signals.within(_as_weights(part)) for part in parts)
+    ventricle = find_beats(times_s, slow, period_s)
+    atrium, _ = fit_beats(Motion(times_s[seen], fast[seen], period_s))
+    DEBUG.update(
+        split=(
+            len(ventricle.times_s),
+            round(ventricle.evidence),
+            len(atrium.times_s),
+            round(atrium.evidence),
+        )
+    )
+    if (
+        ventricle.is_convincing
+        and atrium.is_convincing
+        and ventricle.likeness > 0.9 * whole.likeness
+        and is_blocked(times_s, slow, ventricle, atrium)
+    ):
+        return ventricle, atrium
+    faster = atrium.is_convincing and period_s < whole.period_s and whole.likeness < CLEAR
+    return replace(whole, in_doubt=whole.in_doubt or faster), NO_BEATS
+
+
+def unanswered_s(ventricle: Beats, atrium: Beats) -> Floats | None:
+    """When the ventricle should have beaten, had it followed the atrium.
+
+    None if the atrium seems to skip beats or to add some at random: it was not seen well enough.
+    """
+    period_s, found = atrium.period_s, list[float]()
+    steady = np.mean(np.abs(atrium.intervals_s / period_s - 1) < 1.5 * UNEVEN) >= 0.8
+    for index in np.flatnonzero(ventricle.whole):
+        start_s, end_s = ventricle.times_s[index : index + 2]
+        # Counted from just before one of the atrium's own beats, so that jitter moves none across.
+        nearest_s = atrium.times_s[np.abs(atrium.times_s - start_s).argmin()]
+        offset_s = np.clip(nearest_s - start_s, -period_s / 2, period_s / 2) - period_s / 2
+        between = atrium.times_s[
+            (atrium.times_s > start_s + offset_s) & (atrium.times_s <= end_s + offset_s)
+        ]
+        if len(between) > 1 and end_s - start_s > 1.5 * period_s and steady:
+            # In a pause of the whole heart, the atrium's last beat and its first can fall between.
+            if (
+                np.diff(between).max() < PAUSE_PERIODS * period_s
+                and end_s - start_s < (len(between) + 0.7) * period_s
+            ):
+                found += (between[1:] + start_s - between[0]).tolist()
+        elif len(between) != 1 and atrium.times_s[0] < start_s and end_s < atrium.times_s[-1]:
+            return None
+    return np.array(found)
+
+
+def is_blocked(times_s: Floats, signals: Floats, ventricle: Beats, atrium: Beats) -> bool:
+    """Whether the atrium has beats through which the ventricle, by its `signals`, stood still."""
+    skipped_s, seen = unanswered_s(ventricle, atrium), np.isfinite(signals[:, 0])
+    if skipped_s is None or not len(skipped_s):
+        return False
+    middles_s, variances = _variances(times_s[seen], signals[seen, None], atrium.period_s)
+    intervals = np.searchsorted(ventricle.times_s, middles_s)
+    after = np.unique(np.searchsorted(ventricle.times_s, skipped_s))
+    if np.median(np.minimum(ventricle.sizes[after - 1], ventricle.sizes[after.clip(max=len(ventricle.sizes) - 1)])) < FULL:
+        return False  # it faded from view
+    least = [variances[intervals == index].min(initial=np.inf) for index in after]
+    DEBUG.update(still=np.median(least) / np.percentile(variances, 80))
+    return bool(len(variances) and np.median(least) < _STILL * np.percentile(variances, 80))
+
+
+def _as_weights(cells: Array) -> Array:
+    image = cells.reshape(_CELLS, _CELLS).astype(np.float32)
+    return cv2.resize(image, (PATCH_PX, PATCH_PX), interpolation=cv2.INTER_NEAREST)
+
+
+def _cell_signals(signals: Signals, beat: Floats) -> Floats:
+    """T x cells x 2: each cell's pixels, along the two main ways in which they follow the beat."""
+
+    def by_cell(images: Array) -> Array:
+        blocks = images.reshape(len(images), _CELLS, PATCH_PX // _CELLS, _CELLS, -1)
+        return blocks.transpose(1, 3, 0, 2, 4).reshape(_CELLS**2, len(images), -1)
+
+    phases = by_cell(np.tensordot(beat[::3], signals.pictures, 1))
+    patterns = np.linalg.svd(phases, full_matrices=False)[2][:, :2] * phases.any(
+        (1, 2), keepdims=True
+    )
+    return np.asarray((by_cell(signals.pixels) @ patterns.swapaxes(1, 2)).swapaxes(0, 1), float)
+
+
+def _fastest_period_s(times_s: Floats, cells: Floats, whole_s: float) -> tuple[float, Floats]:
+    """The shortest in which a part of the heart goes round its cycle, and how well each cell repeats."""
+    products = Motion(times_s, cells.reshape(len(cells), -1), whole_s / 2).autocorrelation()
+    products = products.reshape(len(products), *cells.shape[1:]).sum(2).T
+    periods_s = np.array(
+        [repeat_period_s(one[: 3 * STEPS], 1 / 2 * whole_s, whole_s) for one in products]
+    )
+    order = periods_s.argsort()
+    repeats = products[:, STEPS // 2 : 9 * STEPS // 2].max(1, initial=0) / (products[:, 0] + 1e-30)
+    trust = np.clip(2 * repeats / (repeats.max() + 1e-30) - 1, 0, 1)
+    shares = (trust * products[:, 0])[order].cumsum() / (trust @ products[:, 0] + 1e-30)
+    fastest_s = float(periods_s[order][np.argmax(shares > _PART)])
+    return fastest_s if fastest_s < 0.75 * whole_s else whole_s, trust
+
+
+def _variances(times_s: Floats, cells: Floats, period_s: float) -> tuple[Floats, Floats]:
+    """The middle of each stretch of a period that has no gap, and each cell's variance in it."""
+    count = min(max(3, round(period_s / float(np.median(np.diff(times_s))))), len(times_s))
+    gaps = np.append(0, blind_steps(times_s, period_s).cumsum())
+    whole = gaps[count - 1 :] == gaps[: len(gaps) - count + 1]
+
+    def running(values: Floats) -> Floats:
+        sums = np.cumsum(np.concatenate([0 * values[:1], values]), 0)
+        return np.asarray((sums[count:] - sums[:-count])[whole] / count)
+
+    return running(times_s), running(np.square(cells).sum(2)) - np.square(running(cells)).sum(2)
+
+
+def _parts(times_s: Floats, cells: Floats, period_s: float) -> tuple[Array, Array] | None:
+    """Weights on the cells that stood still through a whole period, and on those that went on."""
+    _, variances = _variances(times_s, cells, period_s)
+    if not len(variances):
+        return None
+    usual = np.percentile(variances, 80, 0) + 1e-30
+    variances[:, usual < 1e-20] = (_STILL + _MOVING) / 2 * 1e-30
+    still, moving = (
+        np.clip(side * (variances / usual - level) / _STILL, 0, 1)
+        for side, level in ((-1, 2 * _STILL), (1, _MOVING))
+    )
+    shares = np.minimum(still**2 @ usual, moving @ usual) / usual.sum()
+    # Among the moments at which enough went on, the one at which most stood still.
+    best = np.where(shares > _PART, still**2 @ usual * np.sqrt(shares), 0).argmax()
+    DEBUG.update(share=shares[best], fast=period_s)
+    return (still[best] ** 2, moving[best]) if shares[best] > _PART else None

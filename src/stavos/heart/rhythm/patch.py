@@ -1,0 +1,130 @@
+"""A small steady picture of one heart in every frame, and the few signals that it comes down to."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from stavos.arrays import Array, Floats
+from stavos.heart.rhythm.beats import Beats
+from stavos.heart.rhythm.motion import Motion
+from stavos.imaging.steadying import predicted_changes
+
+PATCH_PX = 32
+#: More ways of changing than these add only noise.
+_SIGNALS = 10
+#: A frame has lost the heart if its detail correlates less than this with that of every phase of a
+#: typical beat, and it is this many times further from them than frames mostly are.
+_LIKE, _FAR = 0.65, 2.5
+
+
+def _seen(planes: Array, span: int, known: int | None) -> Array:
+    """Whether each picture shows the heart, which the `span` pictures around `known` do."""
+    detail = np.stack([one - cv2.blur(one, (9, 9)) for one in planes]).reshape(len(planes), -1)
+    detail /= np.linalg.norm(detail, axis=1, keepdims=True) + 1e-12
+    if known is None:  # of the frames among which something moves, the most typical
+        some = np.arange(0, len(detail), -(-len(detail) // 64))
+        around = (detail[(some + lag) % len(detail)] for lag in (-1 - span // 4, 1 + span // 4))
+        change = np.min([np.abs(detail[some] - one).mean(1) for one in around], 0)
+        lively = some[change >= np.percentile(change, 70)]
+        known = lively[(detail[lively] @ detail[lively].T).sum(1).argmax()]
+    beat = np.unique(
+        np.linspace(known - span / 2, known + span / 2, 12).clip(0, len(detail) - 1).astype(int)
+    )
+    beat = beat[detail[beat] @ detail[known] >= np.percentile(detail @ detail[known], 25)]
+    unlike = 1 - (detail @ detail[beat].T).max(1)
+    return np.asarray(unlike <= max(1 - _LIKE, _FAR * float(np.percentile(unlike, 40))))
+
+
+class Patch:
+    def __init__(
+        self, crops: Array, gains: Floats, shown: Array, span: int, known: int | None
+    ) -> None:
+        """`crops` is T x S x S x 3, a beat lasts about `span` frames, and `known` shows the heart."""
+        self._span = span
+        # Brightness, and redness, which shows blood and ignores tissue.
+        mixing = np.array([[0.299, 0.587, 0.114], [0.5, -0.5, 0]], np.float32)
+        planes = (crops.reshape(-1, 3) @ mixing.T).reshape(len(crops), PATCH_PX, PATCH_PX, 2)
+        planes /= gains[:, None, None, None].astype(np.float32)
+        self._planes = np.stack([cv2.GaussianBlur(one, (3, 3), 0.7) for one in planes])
+        #: Whether each frame shows the heart.
+        self.seen = shown.copy()
+        known = None if known is None else int(np.count_nonzero(shown[:known]))
+        self.seen[shown] = _seen(
+            self._planes[shown, ..., 0], span, known and min(known, shown.sum() - 1)
+        )
+
+    def read(self, weights: Array, nuisance: Floats) -> "Signals":
+        """`weights` is S x S. `nuisance` is T x N: courses in time that are known to be no beat.
+
+        Changes within a beat choose the signals, so that drift does not.
+        """
+        planes = self._planes[self.seen]
+        still = planes.mean(0)
+        pixels = (planes - still).reshape(len(planes), -1)
+        courses = np.linalg.qr(np.column_stack([self.seen, nuisance])[self.seen])[0].astype(np.float32)
+        pixels -= courses @ (courses.T @ pixels)
+        rigid = predicted_changes(still, glare=True)
+        deforming = pixels - (pixels @ rigid) @ rigid.T
+        lag = max(1, round(min(self._span, len(pixels)) / 4))
+        some = np.arange(0, len(pixels) - lag, 1 + len(pixels) // 256)
+        steps = deforming[some + lag] - deforming[some]
+        spreads = np.square(steps).mean(0)
+        # Bright edges would drown a faint wall, so pixels count alike once they are above the noise.
+        scales = np.repeat(weights.ravel(), 2) / np.sqrt(spreads + 2 * spreads.mean() + 1e-12)
+        steps *= scales
+        sizes = np.linalg.norm(steps, axis=1, keepdims=True)
+        steps /= np.maximum(sizes / (np.percentile(sizes, 90) + 1e-12), 1) ** 2  # nor does a jolt
+        strengths, ways = np.linalg.eigh((steps @ steps.T).astype(float))
+        patterns = steps.T @ (ways / np.sqrt(np.abs(strengths) + 1e-9))[
+            :, : -_SIGNALS - 1 : -1
+        ].astype(np.float32)
+        scores = deforming @ (scales[:, None] * patterns)
+        moves = scores[some + lag] - scores[some]
+        pictures = np.linalg.pinv(moves) @ (pixels[some + lag] - pixels[some])
+        # Shaking and glare go, but not the part of the beat that resembles them.
+        pixels -= (pixels @ rigid - scores @ (pictures @ rigid)) @ rigid.T
+        values = np.full((len(self.seen), scores.shape[1]), np.nan)
+        values[self.seen] = scores
+        return Signals(
+            values,
+            pixels.reshape(planes.shape),
+            pictures.reshape(-1, PATCH_PX, PATCH_PX, 2) * np.minimum(3 * weights, 1)[..., None],
+        )
+
+
+@dataclass(frozen=True)
+class Signals:
+    #: T x K, and NaN where the heart is lost.
+    values: Floats
+    #: Of the frames that show it, less their mean: S x S x 2 each.
+    pixels: Array
+    #: K x S x S x 2: how the picture changes with each.
+    pictures: Array
+
+    def mean_beat(self, times_s: Floats, beats: Beats) -> Floats:
+        """STEPS x K: the change through a beat. Without beats, every change from frame to frame."""
+        seen = np.isfinite(self.values[:, 0])
+        if not beats.is_convincing:
+            return np.diff(self.values[seen], axis=0)
+        motion = Motion(times_s[seen], self.values[seen], beats.period_s)
+        return np.asarray(motion.around(motion.places(beats.times_s))[0].mean(0))
+
+    def beating(self, times_s: Floats, beats: Beats) -> Array:
+        """S x S: the power with which each pixel follows the beats."""
+        return np.asarray(
+            np.square(np.tensordot(self.mean_beat(times_s, beats), self.pictures, 1)).sum((0, 3)),
+            np.float32,
+        )
+
+    def within(self, weights: Array) -> Floats:
+        """T x 4: the main ways in which the weighted pixels alone change, the largest first."""
+        weighted = (self.pictures * weights[..., None]).reshape(len(self.pictures), -1)
+        patterns = np.linalg.svd(weighted, full_matrices=False)[2][:4] * np.repeat(
+            weights.ravel(), 2
+        )
+        values = np.full((len(self.values), len(patterns)), np.nan)
+        values[np.isfinite(self.values[:, 0])] = (
+            self.pixels.reshape(len(self.pixels), -1) @ patterns.T
+        )
+        return values
