@@ -1,9 +1,9 @@
 """Screens in the gateway: from a request to jobs, and from jobs to a plate's results."""
 
-from itertools import chain
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from stavos.errors import DeniedError, InputError
@@ -71,6 +71,10 @@ def so_far(stored: screen_pb2.Plate, jobs: list[tuple[pb.Job, pb.JobSpec]]) -> P
     for message, spec in jobs:
         job = from_message(Job, message)
         if job.place and job.state in (State.SUCCEEDED, State.FAILED):
-            summaries = [one.summary for one in job.hearts] or [job.summary or Summary(Status.FAILED, job.error)]
-            wells[job.place.name] = well_results(job.place, job.name, spec.settings.guide.name, summaries)
+            summaries = [one.summary for one in job.hearts] or [
+                job.summary or Summary(Status.FAILED, job.error)
+            ]
+            wells[job.place.name] = well_results(
+                job.place, job.name, spec.settings.guide.name, summaries
+            )
     return replace(from_message(Plate, stored), wells=in_plate_order(chain(*wells.values())))

@@ -147,7 +147,9 @@ class Statistics:
     warnings: tuple[str, ...] = ()
 
 
-def well_results(place: Place, source: str, guide: str, summaries: Sequence[Summary]) -> list[WellResult]:
+def well_results(
+    place: Place, source: str, guide: str, summaries: Sequence[Summary]
+) -> list[WellResult]:
     """A row for each of a recording's hearts, or one row if it has none."""
     if summaries[0].status in (Status.EMPTY, Status.FAILED):
         return [WellResult(place, source, guide, summaries[0], None)]

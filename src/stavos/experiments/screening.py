@@ -98,7 +98,9 @@ def screen(
     wells = (
         row
         for one in recordings
-        for row in well_results(one.place, one.source, one.guide.name if one.guide else "", summaries[one.place.name])
+        for row in well_results(
+            one.place, one.source, one.guide.name if one.guide else "", summaries[one.place.name]
+        )
     )
     plate = replace(plate, wells=in_plate_order(wells))
     write_files(job.out, report_screen(LocalStages(), plate))

@@ -171,7 +171,9 @@ def _with_guide(
         guide_frame,
         signal,
     )
-    if not drawn and frames[guide_frame][mask > 127].mean() < _OPAQUE * np.percentile(frames[guide_frame], 90):
+    if not drawn and frames[guide_frame][mask > 127].mean() < _OPAQUE * np.percentile(
+        frames[guide_frame], 90
+    ):
         observation = replace(observation, guide_confidence=0.0)
     crop = Crop(frames.reshape(*frames.shape[:3], -1), guide_frame, mask, tuple(alternates))
     return replace(observation, sta_scores=scores, guide_frame=guide_frame), crop

@@ -105,7 +105,9 @@ class SteadyView:
             ratios = (light**2 - 0.02) / (reference[usable] ** 2 - 0.02)
             gains, *parts = (_middle_mean(one) for one in (ratios, *np.array_split(ratios, 4, 1)))
             lamp = np.log(np.maximum(gains, 0.05))
-            if lamp.std() > _FLICKER and all(_correlation(gains, one) > _EVERYWHERE for one in parts):
+            if lamp.std() > _FLICKER and all(
+                _correlation(gains, one) > _EVERYWHERE for one in parts
+            ):
                 self.gains, self.flicker = np.exp(lamp), np.column_stack([lamp, lamp**2])
             steps = np.abs(np.diff(light / light.mean(1, keepdims=True), axis=0)).mean(1)
             self.jolts = 1 + np.flatnonzero(steps > _JOLT * np.percentile(np.append(steps, 0), 92))

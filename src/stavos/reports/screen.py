@@ -1,6 +1,5 @@
 """A screen's tables and report."""
 
-from stavos.storage.results import heart_folder
 from dataclasses import fields
 from typing import Any
 from urllib.parse import quote
@@ -27,6 +26,7 @@ from stavos.reports.drawing import BLUE, INK, VERMILION, padded_range
 from stavos.reports.tables import records, table
 from stavos.results import Summary
 from stavos.settings import File
+from stavos.storage.results import heart_folder
 
 _LABELS = METRICS | FINDINGS
 
@@ -100,7 +100,9 @@ def _wells_table(plate: Plate, statistics: Statistics, treatments: dict[str, Tre
     for one in plate.wells:
         place = one.place
         treatment = treatments.get(place.well, Treatment("", role="", extras=("",) * len(extras)))
-        rows.append([place.well, one.source, place.name, place.position, place.loop, one.guide, one.heart])
+        rows.append(
+            [place.well, one.source, place.name, place.position, place.loop, one.guide, one.heart]
+        )
         rows[-1] += [
             *vars(one.summary).values(),
             treatment.compound,
@@ -109,7 +111,8 @@ def _wells_table(plate: Plate, statistics: Statistics, treatments: dict[str, Tre
         ]
         rows[-1] += treatment.extras
         rows[-1] += [
-            getattr(scores.get((place.name, one.heart, metric)), kind, None) for metric, kind in scored
+            getattr(scores.get((place.name, one.heart, metric)), kind, None)
+            for metric, kind in scored
         ]
     return table("wells.csv", ours + extras + computed, rows)
 

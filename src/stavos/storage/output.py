@@ -47,7 +47,11 @@ def _is_ours(folder: Path, name: str, manifest: dict[str, list[str]]) -> bool:
 
 def _of_every_heart(names: Iterable[str], manifest: dict[str, list[str]]) -> list[str]:
     wanted = set(names)
-    return [name for name in manifest if wanted & {name, name.rpartition("/")[2], name.partition("/")[0]}]
+    return [
+        name
+        for name in manifest
+        if wanted & {name, name.rpartition("/")[2], name.partition("/")[0]}
+    ]
 
 
 @contextmanager
@@ -137,4 +141,11 @@ def remove_files(folder: Path, names: Iterable[str]) -> None:
     if _manifest(folder):
         with _locked(folder):
             manifest = _manifest(folder)
-            _remove(folder, [one for one in _of_every_heart(names, manifest) if _is_ours(folder, one, manifest)])
+            _remove(
+                folder,
+                [
+                    one
+                    for one in _of_every_heart(names, manifest)
+                    if _is_ours(folder, one, manifest)
+                ],
+            )

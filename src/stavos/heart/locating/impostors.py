@@ -31,8 +31,9 @@ def is_text(footage: Footage, place: Window, frames: Array) -> bool:
     # A variance reaches this bound only if there are just two values; a sine's is half of it.
     two_valued = (variance**2).sum() / ((high - mean) * (mean - low) * variance).sum().clip(1e-30)
     steps = np.diff(pictures, axis=0).reshape(-1, _GLYPH_PX)
+    steps *= np.abs(steps) > 0.2 * (high - low).max()
     net, gross = (np.square(cv2.blur(one, (7, 7))).sum() for one in (steps, np.abs(steps)))
-    mixed = 1 - net / (gross + 1e-30)
+    mixed = (gross - net) / (gross + 1e-30)
     jump = (high - low).max() / (np.percentile(footage.thumbnails[0], 99) - footage.black + 1e-30)
     DEBUG.setdefault("text", []).append(
         (round(float(two_valued), 2), round(float(mixed), 2), round(float(jump), 2))
@@ -42,4 +43,8 @@ def is_text(footage: Footage, place: Window, frames: Array) -> bool:
         return False  # a sharp edge that sways
     height = footage.shape[0]
     in_margin = min(place.y_px, height - place.y_px) < 0.12 * height
-    return bool(two_valued + mixed / 2 > (0.8 if in_margin else 1.0) and mixed > 0.5 and jump > 0.2)
+    return bool(
+        two_valued + mixed / 2 > (0.8 if in_margin else 1.0)
+        and mixed > 0.5
+        and jump > (0.08 if in_margin else 0.2)
+    )

@@ -1,6 +1,5 @@
 """Every heart in a recording, with its beats; or why there is none."""
 
-from stavos.heart.rhythm.beats import CLEAR
 from dataclasses import dataclass, replace
 
 import cv2
@@ -12,7 +11,7 @@ from stavos.heart.locating.impostors import is_text
 from stavos.heart.locating.periodicity import CELL, periodicity, waves
 from stavos.heart.locating.sites import Site, Sites
 from stavos.heart.observation import Activity
-from stavos.heart.rhythm.beats import DEBUG, NO_BEATS, Beats, find_beats
+from stavos.heart.rhythm.beats import CLEAR, CONVINCING, DEBUG, NO_BEATS, Beats, find_beats
 from stavos.heart.rhythm.conduction import chamber_beats
 from stavos.heart.rhythm.patch import PATCH_PX, Patch, Signals
 from stavos.imaging.geometry import Window, compose, invert, pixel_grid, reduction, resample
@@ -73,8 +72,12 @@ class Search:
         """
         hearts, restless, misses = list[Heart](), list[Heart](), 0
         chance = self._drowned
+        self._guided = guide is not None
         if guide:
-            self._sites.only(guide.through(invert(self._to_frame)), self._within(guide.through(invert(self._to_frame))))
+            self._sites.only(
+                guide.through(invert(self._to_frame)),
+                self._within(guide.through(invert(self._to_frame))),
+            )
         while misses < _MOST_MISSES and len(hearts) < MAX_HEARTS and (site := self._sites.next()):
             found = self._watch(site, guide_frame)
             kind = self._kind(found) if found else None
@@ -87,11 +90,18 @@ class Search:
                     and not (hearts or restless or self._drowned)
                 ):
                     # It may drown a faint heart, so the search starts again without it.
-                    self._nuisance = np.column_stack([self._nuisance, waves(self._times_s, found.ventricle.times_s, 3)])
+                    self._nuisance = np.column_stack(
+                        [self._nuisance, waves(self._times_s, found.ventricle.times_s, 3)]
+                    )
                     self._drowned = max(chance, site.power)
                     self._map()
                     return self.run(guide, guide_frame)
-                if np.median(self._maps.changing[site.cells] / (self._maps.noise[site.cells] + 1e-30)) > 1.3:
+                if (
+                    np.median(
+                        self._maps.changing[site.cells] / (self._maps.noise[site.cells] + 1e-30)
+                    )
+                    > 1.3
+                ):
                     chance = max(chance, site.power)
                 restless += [found] if found and kind is Activity.UNCLEAR else []
                 continue
@@ -183,10 +193,24 @@ class Search:
                 if (alone > 10 and here > 0.05) or (here > 0.3 and found.site.power > 0.01**2)
                 else Activity.STILL
             )
-        if here < 0.13 and here < 5 * elsewhere:
+        shifts = self._view.motions @ [found.site.window.x_px, found.site.window.y_px, 1]
+        basis = np.linalg.qr(waves(self._times_s, beats.times_s, 1))[0]
+        sway = np.linalg.norm(basis.T @ (shifts - shifts.mean(0))) / np.sqrt(len(shifts))
+        DEBUG["kinds"][-1]["sway"] = sway
+        if (here < 0.13 and here < 5 * elsewhere) or here < 0.5 * sway:
             return Activity.STILL
-        if not beats.is_convincing:
-            return Activity.UNCLEAR if here > 0.05 else Activity.STILL
+        if self._guided and beats.evidence > CONVINCING / 2:
+            return Activity.BEATING
+        spilled = (
+            cv2.dilate(cells.astype(np.uint8), np.ones((5, 5), np.uint8)).astype(bool)
+            & self._sites.rim
+        )
+        if not beats.is_convincing or power[spilled].sum() > 1.5 * power[cells].sum():
+            return (
+                Activity.UNCLEAR
+                if here > 0.05 or beats.evidence > CONVINCING * 2 / 3
+                else Activity.STILL
+            )
         return (
             Activity.BEATING
             if here > 0.18 or (here > 10 * elsewhere and beats.evidence > 10)
@@ -206,20 +230,11 @@ class Search:
         locked = max(
             _locking(found.ventricle, heart.ventricle), _locking(heart.ventricle, found.ventricle)
         )
-        near = cv2.dilate(
-            (self._maps.repeating > 0.02 * heart.site.power).astype(np.uint8),
-            np.ones((5, 5), np.uint8),
-        )
-        parts = cv2.connectedComponents(near)[1]
-        joined = bool(np.intersect1d(parts[found.site.cells], parts[heart.site.cells]).any())
+        filling = np.mean(self._maps.in_step(heart.ventricle.times_s) > 0.03 * heart.site.power) > 0.4
         DEBUG.setdefault("belongs", []).append(
             (round(apart, 2), round(locked, 2), round(float(ours / theirs), 3))
         )
-        return bool(
-            apart < 0.6
-            or ours < 0.01 * theirs
-            or (locked > 0.85 and (ours < 0.15 * theirs or (joined and (locked > 0.99 or found.ventricle.likeness < CLEAR))))
-        )
+        return bool(filling or apart < 0.6 or ours < 0.01 * theirs or (locked > 0.85 and (ours < 0.15 * theirs or apart < 0.9)))
 
     def _explain(self, heart: Heart, found: Heart) -> None:
         """Leave out the cells that this heart accounts for."""
@@ -247,10 +262,22 @@ class Search:
             np.sqrt(np.percentile(one[textured], 50)) / contrast
             for one in (maps.noise, maps.changing)
         )
-        DEBUG['show'] = (noise, change, np.sqrt(chance) / contrast, 1000*np.sqrt(chance), 1000*np.sqrt(np.percentile(maps.changing[textured], 90)), contrast)
+        DEBUG["show"] = (
+            noise,
+            change,
+            np.sqrt(chance) / contrast,
+            1000 * np.sqrt(chance),
+            1000 * np.sqrt(np.percentile(maps.changing[textured], 90)),
+            contrast,
+        )
         compressed = change > 1.4 * noise and np.percentile(maps.changing[textured], 90) > 0.0043**2
         noisy = noise * (120 / self._shown.sum()) ** 0.25 > 0.2
-        return not (compressed or noisy or np.sqrt(chance) > 0.1 * contrast or np.sqrt(self._drowned) > 0.06 * contrast)
+        return not (
+            compressed
+            or noisy
+            or np.sqrt(chance) > 0.1 * contrast
+            or np.sqrt(self._drowned) > 0.06 * contrast
+        )
 
 
 def _locking(slow: Beats, fast: Beats) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from stavos.arrays import Array
 from stavos.heart.locating.periodicity import CELL, Maps, pooled
-from stavos.imaging.geometry import Window, reduction
+from stavos.imaging.geometry import Window, pixel_grid, reduction
 from stavos.imaging.steadying import SteadyView
 
 #: No beat changes the square root of light by less than this: half a grey level in 255.
@@ -45,6 +45,8 @@ class Sites:
             view.shared_region().astype(np.float32), np.ones((5, 5), np.uint8), borderValue=0
         )
         self._open = (pooled(inside) > 0.9) & ~maps.fixed
+        #: Where the picture ends, and what a shift brings into view looks like a change.
+        self.rim = pooled(inside) <= 0.9
         #: The cells that are no text.
         self.real = np.ones_like(self._open)
         slopes = (
@@ -71,6 +73,9 @@ class Sites:
         for layer in self._layers:
             while (power := layer * (self._open & (layer > FAINTEST**2))).any():
                 y, x = np.unravel_index(power.argmax(), power.shape)
+                top, left = max(0, y - 2), max(0, x - 2)  # it may peak in the frame's rim
+                near = (layer * self.real)[top : y + 3, left : x + 3]
+                y, x = np.add(np.unravel_index(near.argmax(), near.shape), (top, left))
                 if self._readings < _MOST_GLYPHS and self._is_text(
                     Window(x, y, 1).through(reduction(CELL))
                 ):
@@ -91,6 +96,7 @@ class Sites:
         strength *= self._open
         _, parts = cv2.connectedComponents((strength > _EDGE * strength.max()).astype(np.uint8))
         cells = parts == 1 + np.bincount(parts.ravel(), strength.ravel() ** 2)[1:].argmax()
+        cells = _nearer_peak(strength, cells)
         moments = cv2.moments((strength * cells).astype(np.float32))
         radius = np.sqrt(abs(moments["mu20"] + moments["mu02"]) / moments["m00"])
         centre = moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
@@ -101,3 +107,21 @@ class Sites:
         middle = np.searchsorted(total := power[cells][order].cumsum(), total[-1] / 2)
         period_s = float(self._maps.period_s[cells][order][middle]) if repeats else None
         return Site(window, cells, float(power[cells].max()), period_s)
+
+
+def _nearer_peak(strength: Array, cells: Array) -> Array:
+    """Where a thin bridge, such as a vessel, joins two far peaks: the side of the stronger."""
+    high = (cells & (strength > 1.6 * _EDGE * strength[cells].max())).astype(np.uint8)
+    _, parts, stats, centres = cv2.connectedComponentsWithStats(high)
+    first, *rest = 1 + np.argsort(-np.bincount(parts.ravel(), strength.ravel() ** 2)[1:])
+    if not rest:
+        return cells
+    radii = np.sqrt(stats[[first, rest[0]], cv2.CC_STAT_AREA] / np.pi)
+    if (
+        radii[1] < radii[0] / 3
+        or np.linalg.norm(centres[first] - centres[rest[0]]) < 4.5 * radii.max()
+    ):
+        return cells
+    x, y = pixel_grid(*cells.shape)
+    near, far = (np.hypot(x - centre[0], y - centre[1]) for centre in centres[[first, rest[0]]])
+    return np.asarray(cells & (near < far))

@@ -1,19 +1,18 @@
 """Beats that are strong and weak in turn."""
 
 import cv2
-from stavos.heart.rhythm.patch import Signals
-from stavos.heart.rhythm.beats import CLEAR, likenesses
 import numpy as np
 
 from stavos.arrays import Floats
-from stavos.heart.rhythm.beats import PAUSE_PERIODS, Beats, from_each_phase
+from stavos.heart.rhythm.beats import CLEAR, PAUSE_PERIODS, Beats, from_each_phase, likenesses
 from stavos.heart.rhythm.motion import Motion
+from stavos.heart.rhythm.patch import Signals
 
 #: The least difference between strong and weak beats, as a share of their size.
 _LEAST = 0.05
 #: Where frames happen to fall in a beat makes equal beats differ by up to this, over the square of
 #: the frames in a beat.
-_SAMPLING = 4.0
+_SAMPLING = 6.0
 #: The difference must stand this many SDs clear of the beats' scatter. Clumps of blood cells make
 #: the pictures of equal beats alternate too, but raggedly.
 _CLEAR = 5.0
@@ -26,7 +25,7 @@ def alternates(sizes: Floats, frames_a_beat: float, least: float = _LEAST) -> bo
     swings = swings[np.isfinite(swings)]
     if len(swings) < 4:
         return False
-    swing, scatter = abs(swings.mean()), swings.std(ddof=1) * (1 + (6 / len(swings)) ** 2)
+    swing, scatter = abs(swings.mean()), swings.std(ddof=1) * (1 + (7 / len(swings)) ** 2)
     return bool(swing > max(least, _SAMPLING / frames_a_beat**2, _CLEAR * scatter))
 
 

@@ -25,11 +25,15 @@ PAUSE_PERIODS = 1.7
 #: A heart is still if its change has less than this share of a beat's power.
 _STILL = 0.5
 #: With less than this share of the mean beat's stroke, the heart only stirred.
-_FEEBLE = 0.4
+_STIR = 0.13
 #: A beat with this share of the mean's size is a full one.
 FULL = 0.75
 #: Beats this alike are clear of the noise.
 CLEAR = 0.95
+#: A beat is early if it comes within this share of the usual interval.
+EARLY = 0.8
+#: A stroke this near the end of a run of frames is cut off, and cannot be timed.
+_EDGE_STEPS = STEPS / 8
 #: Weights over a beat's steps. Its ends belong as much to its neighbours.
 _TAPER = np.sin(np.pi * (np.arange(STEPS) + 0.5) / STEPS).astype(np.float32)
 
@@ -94,19 +98,18 @@ def find_beats(times_s: Floats, signals: Floats, near_s: float | None = None) ->
         return NO_BEATS
     signals = (signals - signals.mean(0)) / signals.std(0).max()
     motion = Motion(times_s, signals, near_s or strongest_period_s(times_s, signals))
-    period_s = repeat_period_s(motion.autocorrelation().sum(1), motion.period_s)
+    products = motion.autocorrelation().sum(1)
+    period_s = repeat_period_s(products, motion.period_s)
+    whole, half = np.interp(np.array([1, 0.5]) * period_s / motion.period_s * STEPS, np.arange(len(products) + 1), np.append(products, 0))
     if period_s < 2 * np.median(np.diff(times_s)):
         return NO_BEATS
     beats, _, _ = _settled(times_s, signals, period_s)
     if beats.rate_bpm and _SECOND_BEAT * period_s > 2.5 * np.median(np.diff(times_s)):
         both, motion, mean_beat = _settled(times_s, signals, _SECOND_BEAT * period_s, beats)
-        if both.evidence > max(0.8 * beats.evidence, 0):
-            unlike = _unlikeness(motion, both, mean_beat, 1 - beats.likeness)
-            if unlike < 1:
-                return both
-            if beats.likeness < CLEAR and both.evidence > beats.evidence:
-                return replace(beats, in_doubt=True)
-    return beats
+        if both.evidence > max(0.8 * beats.evidence, 0) and _unlikeness(motion, both, mean_beat, 1 - beats.likeness) < 1:
+            return both
+    # In a noisy recording, a strong hump cannot be told from a weak beat.
+    return replace(beats, in_doubt=True) if beats.likeness < CLEAR and half > whole / 5 else beats
 
 
 def _settled(
@@ -158,17 +161,20 @@ def fit_beats(motion: Motion) -> tuple[Beats, Floats]:
     beat = typical_beat(motion)
     path = phase_path(motion, beat)
     marks, sizes = path.passing(motion, beat, _ejection(beat))
-    if np.count_nonzero(sizes > _FEEBLE) < 2:
+    if np.count_nonzero(sizes > _STILL) < 2:
         return NO_BEATS, beat
-    beat = _mean(*motion.around(marks[sizes > _FEEBLE]))
+    beat = _mean(*motion.around(marks[sizes > _STILL]))
     marks, sizes = phase_path(motion, beat, path.misfit).passing(motion, beat, STEPS / 2)
-    marks = _aligned(motion, marks[sizes > _FEEBLE], beat)
-    runs = motion.run_of(marks)
-    marks, runs = marks[runs >= 0], runs[runs >= 0]
+    passed = marks[sizes > _STIR]
+    marks = _aligned(motion, passed, beat)
+    runs = motion.run_of(marks, _EDGE_STEPS)
+    passed, marks, runs = passed[runs >= 0], marks[runs >= 0], runs[runs >= 0]
     if len(marks) < 2:
         return NO_BEATS, beat
-    failed, doubtful = _failed_beats(marks, *motion.around(marks))
+    failed, doubtful = _failed_beats(passed, *motion.around(marks))
     marks, runs = marks[~failed], runs[~failed]
+    if len(marks) < 2:
+        return NO_BEATS, beat
     each, shown = motion.around(marks)
     beat, alike = _mean(each, shown), likenesses(each, shown)
     sizes = (each * beat).sum((1, 2)) / (shown @ np.square(beat).sum(1) + 1e-30)
@@ -193,6 +199,7 @@ def fit_beats(motion: Motion) -> tuple[Beats, Floats]:
 
 def likenesses(each: Floats, shown: Array) -> Floats:
     """Of the beats that `Motion.around` gives: each one's correlation with the mean of the others."""
+    each = _centred(each, shown)
     others = (each.sum(0) - each) / np.maximum(shown.sum(0) - shown, 1)[..., None]
     each, others = (
         (one * (shown * _TAPER)[..., None]).reshape(len(each), -1) for one in (each, others)
@@ -203,21 +210,44 @@ def likenesses(each: Floats, shown: Array) -> Floats:
 
 def _failed_beats(marks: Floats, each: Floats, shown: Array) -> tuple[Array, bool]:
     """Which beats came on time and were only a stir; and whether some other lies in between."""
-    weighted = (each * _TAPER[:, None]).reshape(len(each), -1)
-    around = np.stack([weighted[max(0, i - 2) : i + 3].sum(0) - one for i, one in enumerate(weighted)])
+    weighted = (each * _TAPER[:, None] ** 2).reshape(len(each), -1)
+    around = np.stack(
+        [weighted[max(0, i - 2) : i + 3].sum(0) - one for i, one in enumerate(weighted)]
+    )
     around /= np.convolve(np.ones(len(each)), [1, 1, 0, 1, 1])[2:-2, None]
     sizes = (weighted * around).sum(1) / (np.square(around).sum(1) + 1e-30)
-    steps = np.abs(np.diff(marks) / np.median(np.diff(marks)) - 1)
-    on_time = np.r_[False, np.abs(marks[2:] - marks[:-2] - 2 * np.median(np.diff(marks))) < STEPS / 3, False] & shown.all(1)
-    on_time[1:-1] &= (np.maximum(steps[1:], steps[:-1]) < 0.25) | (sizes[1:-1] < _FEEBLE)
+    if len(marks) < 4:
+        return np.zeros(len(marks), bool), False
+    steps = np.diff(marks) / np.median(np.diff(marks))
+    # A premature beat is small too, as the heart has not filled. It or the next comes early.
+    on_time = np.r_[
+        False,
+        (np.minimum(steps[1:], steps[:-1]) > EARLY)
+        & (np.maximum(steps[1:], steps[:-1]) < 2 - EARLY),
+        False,
+    ] & shown.all(1)
+    on_time[1:-1] &= np.convolve(np.diff(steps) > 2 * (1 - EARLY) - UNEVEN, [1, 1])[1:] == 0
+    DEBUG["steps"] = steps.round(2)
     scatter = 1.5 * np.median(np.abs(sizes - np.median(sizes)))
     DEBUG["sizes"] = sizes.round(2)
     odd = on_time & (sizes < min(FULL, np.median(sizes) - 5 * scatter))
-    return odd & (sizes < _FEEBLE), bool((odd & (sizes >= _FEEBLE)).any())
+    failed = odd & (sizes < _STILL) & (sizes <= np.minimum(np.roll(sizes, 1), np.roll(sizes, -1)))
+    failed |= shown.all(1) & (sizes < _STIR)
+    # A failed beat's neighbours lack a stroke too.
+    return failed, bool((odd & (np.convolve(failed, [1, 1, 1])[1:-1] == 0)).any())
+
+
+def stops_abruptly(sizes: Floats, after: int) -> bool:
+    """Whether full beats flank the silence before beat number `after`.
+
+    Beats that fade away may only have drifted out of the place where they were sought.
+    """
+    return all(one.max() > FULL for one in (sizes[:after][-2:], sizes[after:][:2]) if len(one))
 
 
 def _unclear_silences(
-    motion: Motion, marks: Floats, each: Floats, beat: Floats, sizes: Floats) -> tuple[Floats, bool]:
+    motion: Motion, marks: Floats, each: Floats, beat: Floats, sizes: Floats
+) -> tuple[Floats, bool]:
     """See `Beats.unclear_s`, in steps, and `Beats.in_doubt`."""
     noise, signal = np.median(np.square(each - beat).sum(2).mean(1)), np.square(beat).sum(1).mean()
     powers = np.convolve(
@@ -230,17 +260,25 @@ def _unclear_silences(
         silent = end - start > PAUSE_PERIODS * period and motion.shown[int(start + end) // 2]
         if not (silent and len(during)):
             continue
-        # Beats that fade away may only have drifted out of the place where they were sought.
-        flanks = sizes[marks <= start][-2:], sizes[marks >= end][:2]
-        abrupt = all(one.max() > FULL for one in flanks if len(one))
-        if np.percentile(during, 30) > (noise + _STILL * signal if abrupt else _STILL * (noise + 0.1 * signal)):
+        abrupt = stops_abruptly(sizes, np.searchsorted(marks, (start + end) / 2))
+        if np.percentile(during, 30) > (
+            noise + _STILL * signal if abrupt else _STILL * (noise + 0.1 * signal)
+        ):
             unclear.append((start, end))
             in_doubt |= bool(during.max() < 3 * (noise + signal) and {start, end} <= set(marks))
     return np.reshape(unclear, (-1, 2)), in_doubt
 
 
+def _centred(each: Floats, shown: Array) -> Floats:
+    """A beat ends where it began, so the mean change over a whole one is drift."""
+    whole = shown.all(1)
+    drift = each.mean(1, keepdims=True)
+    drift[~whole] = drift[whole].mean(0) if whole.any() else 0
+    return np.asarray((each - drift) * shown[..., None])
+
+
 def _mean(each: Floats, shown: Array) -> Floats:
-    return np.asarray(each.sum(0) / np.maximum(shown.sum(0), 1)[:, None])
+    return np.asarray(_centred(each, shown).sum(0) / np.maximum(shown.sum(0), 1)[:, None])
 
 
 def _ejection(beat: Floats) -> float:
@@ -255,7 +293,7 @@ def _aligned(motion: Motion, marks: Floats, beat: Floats) -> Floats:
     """Each mark moved to where its beat best matches the mean, by at most an eighth of a period."""
     shifts, rows = np.arange(-STEPS // 8, STEPS // 8 + 1), np.arange(len(marks))
     each, shown = motion.around((marks[:, None] + shifts).ravel())
-    weights = shown * _TAPER
+    weights = shown * _TAPER**4
     energies = (np.square(each).sum(2) * weights).sum(1) * (weights @ np.square(beat).sum(1))
     fits = ((each * beat).sum(2) * weights).sum(1) / np.sqrt(energies + 1e-30)
     fits = fits.reshape(len(marks), len(shifts))

@@ -1,13 +1,13 @@
 """Whether one part of a heart stands still while another beats: AV block, from the pixels alone."""
 
 from dataclasses import replace
-from stavos.heart.rhythm.beats import CLEAR
-from stavos.heart.rhythm.beats import FULL
+
 import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
 from stavos.heart.rhythm.beats import (
+    CLEAR,
     DEBUG,
     NO_BEATS,
     PAUSE_PERIODS,
@@ -16,6 +16,7 @@ from stavos.heart.rhythm.beats import (
     find_beats,
     fit_beats,
     repeat_period_s,
+    stops_abruptly,
 )
 from stavos.heart.rhythm.gaps import blind_steps
 from stavos.heart.rhythm.motion import STEPS, Motion
@@ -34,29 +35,40 @@ def chamber_beats(times_s: Floats, signals: Signals, whole: Beats) -> tuple[Beat
     seen = np.isfinite(signals.values[:, 0])
     cells = _cell_signals(signals, signals.mean_beat(times_s, whole))
     period_s, trust = _fastest_period_s(times_s[seen], cells, whole.period_s)
-    parts = _parts(times_s[seen], cells * np.sqrt(trust)[:, None], period_s)
-    if parts is None:
-        return whole, NO_BEATS
-    slow, fast = (signals.within(_as_weights(part)) for part in parts)
-    ventricle = find_beats(times_s, slow, period_s)
-    atrium, _ = fit_beats(Motion(times_s[seen], fast[seen], period_s))
-    DEBUG.update(
-        split=(
-            len(ventricle.times_s),
-            round(ventricle.evidence),
-            len(atrium.times_s),
-            round(atrium.evidence),
-        )
+    in_doubt = whole.in_doubt
+    for atrial_s in sorted({period_s, whole.period_s}):
+        parts = _parts(times_s[seen], cells * np.sqrt(trust)[:, None], atrial_s)
+        if parts is None:
+            continue
+        slow, fast = (signals.within(_as_weights(part)) for part in parts)
+        ventricle = find_beats(times_s, slow, atrial_s)
+        atrium, _ = fit_beats(Motion(times_s[seen], fast[seen], atrial_s))
+        DEBUG.update(split=(len(ventricle.times_s), round(ventricle.evidence), len(atrium.times_s), round(atrium.evidence)))
+        if not atrium.is_convincing:
+            continue
+        if _fills_in(whole, atrium):
+            return atrium, NO_BEATS
+        if ventricle.is_convincing and ventricle.likeness > 0.9 * whole.likeness:
+            if is_blocked(times_s, slow, ventricle, atrium):
+                return ventricle, atrium
+            in_doubt |= len(ventricle.times_s) < 0.7 * len(whole.times_s)
+    return replace(whole, in_doubt=in_doubt), NO_BEATS
+
+
+def _fills_in(whole: Beats, part: Beats) -> bool:
+    """Whether a part shows a premature beat in each of the whole's pauses.
+
+    Such a beat can come so early that the ventricle has not filled, and hardly moves.
+    """
+    pauses = np.flatnonzero(np.abs(np.diff(whole.times_s) / whole.period_s - 2) < 2 * UNEVEN)
+    steps = np.diff(part.times_s) / whole.period_s
+    early_s = part.times_s[1:-1][np.diff(steps) > 3 * UNEVEN]
+    spans_s = (
+        whole.times_s[pauses, None] - whole.period_s / 2,
+        whole.times_s[pauses + 1, None] + whole.period_s / 2,
     )
-    if (
-        ventricle.is_convincing
-        and atrium.is_convincing
-        and ventricle.likeness > 0.9 * whole.likeness
-        and is_blocked(times_s, slow, ventricle, atrium)
-    ):
-        return ventricle, atrium
-    faster = atrium.is_convincing and period_s < whole.period_s and whole.likeness < CLEAR
-    return replace(whole, in_doubt=whole.in_doubt or faster), NO_BEATS
+    found = ((early_s > spans_s[0]) & (early_s < spans_s[1])).any(1)
+    return bool(len(pauses) and part.likeness > 0.9 * whole.likeness and found.all() and steps.max() < PAUSE_PERIODS)
 
 
 def unanswered_s(ventricle: Beats, atrium: Beats) -> Floats | None:
@@ -89,13 +101,13 @@ def unanswered_s(ventricle: Beats, atrium: Beats) -> Floats | None:
 def is_blocked(times_s: Floats, signals: Floats, ventricle: Beats, atrium: Beats) -> bool:
     """Whether the atrium has beats through which the ventricle, by its `signals`, stood still."""
     skipped_s, seen = unanswered_s(ventricle, atrium), np.isfinite(signals[:, 0])
-    if skipped_s is None or not len(skipped_s):
+    if skipped_s is None or not len(skipped_s) or atrium.period_s > 1.2 * ventricle.period_s:
         return False
     middles_s, variances = _variances(times_s[seen], signals[seen, None], atrium.period_s)
     intervals = np.searchsorted(ventricle.times_s, middles_s)
     after = np.unique(np.searchsorted(ventricle.times_s, skipped_s))
-    if np.median(np.minimum(ventricle.sizes[after - 1], ventricle.sizes[after.clip(max=len(ventricle.sizes) - 1)])) < FULL:
-        return False  # it faded from view
+    if np.mean([stops_abruptly(ventricle.sizes, index) for index in after]) < 0.5:
+        return False
     least = [variances[intervals == index].min(initial=np.inf) for index in after]
     DEBUG.update(still=np.median(least) / np.percentile(variances, 80))
     return bool(len(variances) and np.median(least) < _STILL * np.percentile(variances, 80))
@@ -156,8 +168,8 @@ def _parts(times_s: Floats, cells: Floats, period_s: float) -> tuple[Array, Arra
     usual = np.percentile(variances, 80, 0) + 1e-30
     variances[:, usual < 1e-20] = (_STILL + _MOVING) / 2 * 1e-30
     still, moving = (
-        np.clip(side * (variances / usual - level) / _STILL, 0, 1)
-        for side, level in ((-1, 2 * _STILL), (1, _MOVING))
+        np.clip(side * (variances / usual - level) / (2 * _STILL), 0, 1)
+        for side, level in ((-1, 3 * _STILL), (1, _MOVING))
     )
     shares = np.minimum(still**2 @ usual, moving @ usual) / usual.sum()
     # Among the moments at which enough went on, the one at which most stood still.

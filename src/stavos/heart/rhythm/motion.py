@@ -42,7 +42,10 @@ class Motion:
             )
         ]
         #: A row for each step.
-        self.change = ((means[1] - means[0]) * self.shown[:, None]).astype(np.float32)
+        reach = (np.minimum(grid + span, last) - np.maximum(grid - span, first)) / (2 * span)
+        self.change = ((means[1] - means[0]) * (self.shown / reach.clip(0.5))[:, None]).astype(
+            np.float32
+        )
 
     def _mean(self, signals: Floats, starts: Floats, ends: Floats) -> Floats:
         """Of the signals drawn as straight lines from frame to frame."""
@@ -59,10 +62,10 @@ class Motion:
         ends = np.maximum(ends, starts + 0.01)
         return np.asarray((area_to(ends) - area_to(starts)) / (ends - starts)[:, None])
 
-    def run_of(self, places: Floats) -> Array:
-        """-1 in a gap, and beyond the ends."""
-        run = np.searchsorted(self.runs[:, 0], places, "right") - 1
-        return np.asarray(np.where(places <= self.runs[run, 1], run, -1))
+    def run_of(self, places: Floats, margin: float = 0.0) -> Array:
+        """-1 in a gap, beyond the ends, and within `margin` of either."""
+        run = np.searchsorted(self.runs[:, 0], places - margin, "right") - 1
+        return np.asarray(np.where(places + margin <= self.runs[run, 1], run, -1))
 
     def times_s(self, places: Floats) -> Floats:
         return np.asarray(np.interp(places, self._places, self._times_s))

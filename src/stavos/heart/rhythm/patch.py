@@ -62,7 +62,9 @@ class Patch:
         planes = self._planes[self.seen]
         still = planes.mean(0)
         pixels = (planes - still).reshape(len(planes), -1)
-        courses = np.linalg.qr(np.column_stack([self.seen, nuisance])[self.seen])[0].astype(np.float32)
+        courses = np.linalg.qr(np.column_stack([self.seen, nuisance])[self.seen])[0].astype(
+            np.float32
+        )
         pixels -= courses @ (courses.T @ pixels)
         rigid = predicted_changes(still, glare=True)
         deforming = pixels - (pixels @ rigid) @ rigid.T
@@ -105,7 +107,7 @@ class Signals:
     def mean_beat(self, times_s: Floats, beats: Beats) -> Floats:
         """STEPS x K: the change through a beat. Without beats, every change from frame to frame."""
         seen = np.isfinite(self.values[:, 0])
-        if not beats.is_convincing:
+        if beats.rate_bpm is None:
             return np.diff(self.values[seen], axis=0)
         motion = Motion(times_s[seen], self.values[seen], beats.period_s)
         return np.asarray(motion.around(motion.places(beats.times_s))[0].mean(0))
