@@ -106,10 +106,14 @@ def find_beats(times_s: Floats, signals: Floats, near_s: float | None = None) ->
     beats, _, _ = _settled(times_s, signals, period_s)
     if beats.rate_bpm and _SECOND_BEAT * period_s > 2.5 * np.median(np.diff(times_s)):
         both, motion, mean_beat = _settled(times_s, signals, _SECOND_BEAT * period_s, beats)
-        if both.evidence > max(0.8 * beats.evidence, 0) and _unlikeness(motion, both, mean_beat, 1 - beats.likeness) < 1:
-            return both
+        if both.evidence > max(0.8 * beats.evidence, 0):
+            unlikeness = _unlikeness(motion, both, mean_beat, 1 - beats.likeness)
+            if unlikeness < 1.5:
+                return both if unlikeness < 1 else replace(beats, in_doubt=True)
     # In a noisy recording, a strong hump cannot be told from a weak beat.
-    return replace(beats, in_doubt=True) if beats.likeness < CLEAR and half > whole / 5 else beats
+    humped = beats.likeness < CLEAR and half > whole / 5
+    faint = beats.likeness < 0.75 and beats.evidence < 2 * CONVINCING
+    return replace(beats, in_doubt=True) if humped or faint else beats
 
 
 def _settled(
@@ -156,8 +160,11 @@ def _vertex(before: Floats, at: Floats, after: Floats) -> Floats:
     return np.asarray(np.clip((before - after) / (2 * (before - 2 * at + after) - 1e-30), -1, 1))
 
 
-def fit_beats(motion: Motion) -> tuple[Beats, Floats]:
-    """The beats of about the motion's period, and their mean: STEPS x K."""
+def fit_beats(motion: Motion, least: float = _STILL) -> tuple[Beats, Floats]:
+    """The beats of about the motion's period, and their mean: STEPS x K.
+
+    A beat that comes on time with under the share `least` of its neighbours' size has failed.
+    """
     beat = typical_beat(motion)
     path = phase_path(motion, beat)
     marks, sizes = path.passing(motion, beat, _ejection(beat))
@@ -171,7 +178,7 @@ def fit_beats(motion: Motion) -> tuple[Beats, Floats]:
     passed, marks, runs = passed[runs >= 0], marks[runs >= 0], runs[runs >= 0]
     if len(marks) < 2:
         return NO_BEATS, beat
-    failed, doubtful = _failed_beats(passed, *motion.around(marks))
+    failed, doubtful = _failed_beats(passed, *motion.around(marks), least)
     marks, runs = marks[~failed], runs[~failed]
     if len(marks) < 2:
         return NO_BEATS, beat
@@ -208,7 +215,7 @@ def likenesses(each: Floats, shown: Array) -> Floats:
     return np.asarray((each * others).sum(1) / (sizes + 1e-30))
 
 
-def _failed_beats(marks: Floats, each: Floats, shown: Array) -> tuple[Array, bool]:
+def _failed_beats(marks: Floats, each: Floats, shown: Array, least: float) -> tuple[Array, bool]:
     """Which beats came on time and were only a stir; and whether some other lies in between."""
     weighted = (each * _TAPER[:, None] ** 2).reshape(len(each), -1)
     around = np.stack(
@@ -231,7 +238,7 @@ def _failed_beats(marks: Floats, each: Floats, shown: Array) -> tuple[Array, boo
     scatter = 1.5 * np.median(np.abs(sizes - np.median(sizes)))
     DEBUG["sizes"] = sizes.round(2)
     odd = on_time & (sizes < min(FULL, np.median(sizes) - 5 * scatter))
-    failed = odd & (sizes < _STILL) & (sizes <= np.minimum(np.roll(sizes, 1), np.roll(sizes, -1)))
+    failed = odd & (sizes < least) & (sizes <= np.minimum(np.roll(sizes, 1), np.roll(sizes, -1)))
     failed |= shown.all(1) & (sizes < _STIR)
     # A failed beat's neighbours lack a stroke too.
     return failed, bool((odd & (np.convolve(failed, [1, 1, 1])[1:-1] == 0)).any())
@@ -265,7 +272,7 @@ def _unclear_silences(
             noise + _STILL * signal if abrupt else _STILL * (noise + 0.1 * signal)
         ):
             unclear.append((start, end))
-            in_doubt |= bool(during.max() < 3 * (noise + signal) and {start, end} <= set(marks))
+            in_doubt |= bool(abrupt and during.max() < 3 * (noise + signal) and {start, end} <= set(marks))
     return np.reshape(unclear, (-1, 2)), in_doubt
 
 

@@ -35,24 +35,30 @@ def chamber_beats(times_s: Floats, signals: Signals, whole: Beats) -> tuple[Beat
     seen = np.isfinite(signals.values[:, 0])
     cells = _cell_signals(signals, signals.mean_beat(times_s, whole))
     period_s, trust = _fastest_period_s(times_s[seen], cells, whole.period_s)
-    in_doubt = whole.in_doubt
     for atrial_s in sorted({period_s, whole.period_s}):
         parts = _parts(times_s[seen], cells * np.sqrt(trust)[:, None], atrial_s)
         if parts is None:
             continue
         slow, fast = (signals.within(_as_weights(part)) for part in parts)
         ventricle = find_beats(times_s, slow, atrial_s)
-        atrium, _ = fit_beats(Motion(times_s[seen], fast[seen], atrial_s))
+        atrium, _ = fit_beats(Motion(times_s[seen], fast[seen], atrial_s), least=0)
         DEBUG.update(split=(len(ventricle.times_s), round(ventricle.evidence), len(atrium.times_s), round(atrium.evidence)))
         if not atrium.is_convincing:
             continue
         if _fills_in(whole, atrium):
             return atrium, NO_BEATS
-        if ventricle.is_convincing and ventricle.likeness > 0.9 * whole.likeness:
-            if is_blocked(times_s, slow, ventricle, atrium):
-                return ventricle, atrium
-            in_doubt |= len(ventricle.times_s) < 0.7 * len(whole.times_s)
-    return replace(whole, in_doubt=in_doubt), NO_BEATS
+        as_clear = ventricle.is_convincing and ventricle.likeness > 0.9 * whole.likeness
+        if as_clear and is_blocked(times_s, slow, ventricle, atrium):
+            return ventricle, atrium
+        if any(_contradicts(part, whole) for part in (ventricle, atrium)):
+            whole = replace(whole, in_doubt=True)
+    DEBUG["doubt"]=(whole.likeness,whole.evidence,whole.unevenness,len(whole.times_s))
+    return whole, NO_BEATS
+
+
+def _contradicts(part: Beats, whole: Beats) -> bool:
+    """Whether a part counts otherwise than the whole, and on better evidence."""
+    return part.evidence > whole.evidence and abs(len(part.times_s) / len(whole.times_s) - 1) > 0.3
 
 
 def _fills_in(whole: Beats, part: Beats) -> bool:
