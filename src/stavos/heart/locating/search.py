@@ -208,7 +208,7 @@ class Search:
         if not beats.is_convincing or power[spilled].sum() > 1.5 * power[cells].sum():
             return (
                 Activity.UNCLEAR
-                if here > 0.05 or beats.evidence > CONVINCING * 2 / 3
+                if here > 0.05 or (found.site.period_s and beats.evidence > CONVINCING * 2 / 3)
                 else Activity.STILL
             )
         return (
@@ -234,7 +234,7 @@ class Search:
         DEBUG.setdefault("belongs", []).append(
             (round(apart, 2), round(locked, 2), round(float(ours / theirs), 3))
         )
-        return bool(filling or apart < 0.6 or ours < 0.01 * theirs or (locked > 0.85 and (ours < 0.15 * theirs or apart < 0.9)))
+        return bool(filling or apart < 0.6 or ours < 0.01 * theirs or (locked > 0.85 and (ours < 0.15 * theirs or apart < 0.9)) or (locked > 0.995 and apart < 1.2))
 
     def _explain(self, heart: Heart, found: Heart) -> None:
         """Leave out the cells that this heart accounts for."""
@@ -271,7 +271,7 @@ class Search:
             contrast,
         )
         compressed = change > 1.4 * noise and np.percentile(maps.changing[textured], 90) > 0.0043**2
-        noisy = noise * (120 / self._shown.sum()) ** 0.25 > 0.2
+        noisy = noise * (120 / self._shown.sum()) ** 0.25 > 0.3
         return not (
             compressed
             or noisy

@@ -239,7 +239,7 @@ def _failed_beats(marks: Floats, each: Floats, shown: Array, least: float) -> tu
     DEBUG["sizes"] = sizes.round(2)
     odd = on_time & (sizes < min(FULL, np.median(sizes) - 5 * scatter))
     failed = odd & (sizes < least) & (sizes <= np.minimum(np.roll(sizes, 1), np.roll(sizes, -1)))
-    failed |= shown.all(1) & (sizes < _STIR)
+    failed |= (on_time & (sizes < least / 2)) | (shown.all(1) & (sizes < _STIR))
     # A failed beat's neighbours lack a stroke too.
     return failed, bool((odd & (np.convolve(failed, [1, 1, 1])[1:-1] == 0)).any())
 
@@ -299,7 +299,7 @@ def _ejection(beat: Floats) -> float:
 def _aligned(motion: Motion, marks: Floats, beat: Floats) -> Floats:
     """Each mark moved to where its beat best matches the mean, by at most an eighth of a period."""
     shifts, rows = np.arange(-STEPS // 8, STEPS // 8 + 1), np.arange(len(marks))
-    each, shown = motion.around((marks[:, None] + shifts).ravel())
+    each, shown = motion.around((marks[:, None] + shifts).ravel(), STEPS / 6)
     weights = shown * _TAPER**4
     energies = (np.square(each).sum(2) * weights).sum(1) * (weights @ np.square(beat).sum(1))
     fits = ((each * beat).sum(2) * weights).sum(1) / np.sqrt(energies + 1e-30)

@@ -1,6 +1,7 @@
 """Whether one part of a heart stands still while another beats: AV block, from the pixels alone."""
 
 from dataclasses import replace
+from itertools import product
 
 import cv2
 import numpy as np
@@ -28,6 +29,9 @@ _CELLS = 8
 _PART = 0.08
 #: Over one beat, a cell's variance as a share of its usual: it stood still, or it went on.
 _STILL, _MOVING = 0.15, 0.5
+#: A faint ventricle beside a bright atrium may be this many times less of the motion. It must then
+#: stand as many times stiller, since any small place has quiet moments.
+_FAINTER = 3
 
 
 def chamber_beats(times_s: Floats, signals: Signals, whole: Beats) -> tuple[Beats, Beats]:
@@ -35,8 +39,8 @@ def chamber_beats(times_s: Floats, signals: Signals, whole: Beats) -> tuple[Beat
     seen = np.isfinite(signals.values[:, 0])
     cells = _cell_signals(signals, signals.mean_beat(times_s, whole))
     period_s, trust = _fastest_period_s(times_s[seen], cells, whole.period_s)
-    for atrial_s in sorted({period_s, whole.period_s}):
-        parts = _parts(times_s[seen], cells * np.sqrt(trust)[:, None], atrial_s)
+    for fainter, atrial_s in product((1, _FAINTER), sorted({period_s, whole.period_s})):
+        parts = _parts(times_s[seen], cells * np.sqrt(trust)[:, None], atrial_s, fainter)
         if parts is None:
             continue
         slow, fast = (signals.within(_as_weights(part)) for part in parts)
@@ -48,7 +52,9 @@ def chamber_beats(times_s: Floats, signals: Signals, whole: Beats) -> tuple[Beat
         if _fills_in(whole, atrium):
             return atrium, NO_BEATS
         as_clear = ventricle.is_convincing and ventricle.likeness > 0.9 * whole.likeness
-        if as_clear and is_blocked(times_s, slow, ventricle, atrium):
+        if as_clear and _fills_in(ventricle, atrium):
+            return atrium, NO_BEATS
+        if as_clear and is_blocked(times_s, slow, ventricle, atrium, _STILL / fainter):
             return ventricle, atrium
         if any(_contradicts(part, whole) for part in (ventricle, atrium)):
             whole = replace(whole, in_doubt=True)
@@ -104,7 +110,7 @@ def unanswered_s(ventricle: Beats, atrium: Beats) -> Floats | None:
     return np.array(found)
 
 
-def is_blocked(times_s: Floats, signals: Floats, ventricle: Beats, atrium: Beats) -> bool:
+def is_blocked(times_s: Floats, signals: Floats, ventricle: Beats, atrium: Beats, still: float = _STILL) -> bool:
     """Whether the atrium has beats through which the ventricle, by its `signals`, stood still."""
     skipped_s, seen = unanswered_s(ventricle, atrium), np.isfinite(signals[:, 0])
     if skipped_s is None or not len(skipped_s) or atrium.period_s > 1.2 * ventricle.period_s:
@@ -116,7 +122,7 @@ def is_blocked(times_s: Floats, signals: Floats, ventricle: Beats, atrium: Beats
         return False
     least = [variances[intervals == index].min(initial=np.inf) for index in after]
     DEBUG.update(still=np.median(least) / np.percentile(variances, 80))
-    return bool(len(variances) and np.median(least) < _STILL * np.percentile(variances, 80))
+    return bool(len(variances) and np.median(least) < still * np.percentile(variances, 80))
 
 
 def _as_weights(cells: Array) -> Array:
@@ -166,7 +172,7 @@ def _variances(times_s: Floats, cells: Floats, period_s: float) -> tuple[Floats,
     return running(times_s), running(np.square(cells).sum(2)) - np.square(running(cells)).sum(2)
 
 
-def _parts(times_s: Floats, cells: Floats, period_s: float) -> tuple[Array, Array] | None:
+def _parts(times_s: Floats, cells: Floats, period_s: float, fainter: int) -> tuple[Array, Array] | None:
     """Weights on the cells that stood still through a whole period, and on those that went on."""
     _, variances = _variances(times_s, cells, period_s)
     if not len(variances):
@@ -177,8 +183,8 @@ def _parts(times_s: Floats, cells: Floats, period_s: float) -> tuple[Array, Arra
         np.clip(side * (variances / usual - level) / (2 * _STILL), 0, 1)
         for side, level in ((-1, 3 * _STILL), (1, _MOVING))
     )
-    shares = np.minimum(still**2 @ usual, moving @ usual) / usual.sum()
+    shares = np.minimum(still**2 @ usual * fainter, moving @ usual) / usual.sum()
     # Among the moments at which enough went on, the one at which most stood still.
     best = np.where(shares > _PART, still**2 @ usual * np.sqrt(shares), 0).argmax()
     DEBUG.update(share=shares[best], fast=period_s)
-    return (still[best] ** 2, moving[best]) if shares[best] > _PART else None
+    return (still[best] ** (1 + fainter), moving[best]) if shares[best] > _PART else None

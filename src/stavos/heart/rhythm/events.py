@@ -14,7 +14,7 @@ from stavos.results import Event
 _EDGE_PAUSE_PERIODS = 2.2
 _PREMATURE_PERIODS = 0.8
 #: A less early beat shows by the rest after it, which is this much longer than its own interval.
-_REBOUND_PERIODS = 0.35
+_REBOUND_PERIODS = 0.27
 
 
 @dataclass(frozen=True)
@@ -46,14 +46,11 @@ def read_rhythm(seen_s: Floats, ventricle: Beats, atrium: Beats) -> Rhythm:
     early = ventricle.whole & (
         intervals < min(_PREMATURE_PERIODS * period_s, period_s - 2 * noise_s)
     )
-    rebound = np.diff(intervals) > max(_REBOUND_PERIODS * period_s, 3 * noise_s)
-    early[:-1] |= (
-        rebound
-        & (intervals[:-1] < 0.87 * period_s)
-        & ventricle.whole[:-1]
-        & ventricle.whole[1:]
-        & ~paused[1:]
-    )
+    running = np.where(ventricle.whole & ~paused, intervals, np.nan)
+    rests = np.fmax(*(np.append(running, [np.nan] * by)[by:] for by in (1, 2)))
+    rebound = rests - running > max(_REBOUND_PERIODS * period_s, 3 * noise_s)
+    hasty = rebound & (running < (1 - UNEVEN) * period_s) & (rests > (1 + UNEVEN) * period_s)
+    early |= hasty & ~np.append(early[1:], False)
     events = [
         Event("pause", float(ventricle.times_s[i] + period_s), float(intervals[i] - period_s))
         for i in np.flatnonzero(paused)
@@ -66,8 +63,7 @@ def read_rhythm(seen_s: Floats, ventricle: Beats, atrium: Beats) -> Rhythm:
 
     normal = ventricle.whole & ~paused & ~early & ~np.append(False, early[:-1])
     successive = np.diff(intervals)[normal[1:] & normal[:-1]]
-    running = intervals[ventricle.whole & ~paused]
-    spread_s = float(np.std(running))
+    spread_s = float(np.nanstd(running))
     return Rhythm(
         events=sorted(events + silences + blocked, key=lambda event: event.time_s),
         irregular=bool(early.any() or spread_s > max(UNEVEN * period_s, 1.2 * noise_s)),

@@ -73,10 +73,10 @@ class Motion:
     def places(self, times_s: Floats) -> Floats:
         return np.asarray(np.interp(times_s, self._times_s, self._places))
 
-    def around(self, places: Floats, period: float = STEPS) -> tuple[Floats, Array]:
+    def around(self, places: Floats, margin: float = 0.0) -> tuple[Floats, Array]:
         """N x STEPS x K: the change over a period around each place, and which steps were shown."""
-        at = places[:, None] + period * (np.arange(STEPS) / STEPS - 0.5)
-        shown, at = self.run_of(at) >= 0, at.clip(0, len(self.change) - 1.001)
+        at = places[:, None] + np.arange(STEPS) - STEPS / 2
+        shown, at = self.run_of(at, margin) >= 0, at.clip(0, len(self.change) - 1.001)
         before = at.astype(int)
         share = (at - before).astype(np.float32)[..., None]
         change = (1 - share) * self.change[before] + share * self.change[before + 1]
