@@ -1,4 +1,4 @@
-"""Uploads and artifacts: in a folder, or in S3. A key is JOB/PART/NAME, and a name may hold a folder."""
+"""Uploads and artifacts: in a folder, or in S3. A key is JOB/PART/NAME; a name may be a path."""
 
 import os
 import shutil

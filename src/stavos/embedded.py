@@ -148,7 +148,7 @@ def examine_frames(
     guide: tuple[int, Array] | None = None,
     model: str = "compact",
 ) -> Examined:
-    """The first heart, with no files. `times_s` may be a frame rate; `guide` is a frame and its mask."""
+    """The first heart, with no files. `times_s` may be a rate; `guide` is a frame and its mask."""
     stamps = np.arange(len(frames)) / times_s if isinstance(times_s, float | int) else times_s
     settings = Settings()
     if guide:

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stavos.heart.rhythm.beats import Beats, find_beats
+from stavos.heart.rhythm.beats import Beats
+from stavos.heart.rhythm.counting import find_beats
 from stavos.heart.rhythm.events import read_rhythm
 from stavos.heart.rhythm.gaps import frame_gaps
 from stavos.phantom.timing import Cycle

@@ -5,7 +5,7 @@ import pytest
 
 from stavos.heart.function import measure_beats, pumping
 from stavos.heart.observation import Shapes
-from stavos.heart.rhythm.beats import find_beats
+from stavos.heart.rhythm.counting import find_beats
 
 
 @pytest.fixture

@@ -81,7 +81,7 @@ def prepare(
         outlined=not settings.rhythm_only,
     )
     finder, prepared = None if settings.rhythm_only else load_finder(), []
-    for heart in hearts or [None]:
+    for heart in list[Heart | None](hearts) or [None]:
         observation, crop = _with_rhythm(recording, heart) if heart else recording, None
         if finder:
             drawn = outline and replace(outline, frame=guide_frame)
@@ -132,7 +132,7 @@ def _with_guide(
     """By the user's outline, or else by the finder's."""
     times_s, motions = observation.times_s, heart.motions if heart else view.frame_motions()
     heart = heart if observation.activity is Activity.BEATING else None
-    chambers = heart and name_chambers(footage, view, times_s, heart, finder)
+    chambers = name_chambers(footage, view, times_s, heart, finder) if heart else None
     if drawn:
         wall, confidence = Wall(drawn.mask, invert(motions[drawn.frame])), 1.0
     elif chambers:
@@ -145,7 +145,8 @@ def _with_guide(
         poses=compose(motions, window.placement(1)).ravel(),
         guide_confidence=confidence,
     )
-    signal = cycles = np.empty(0)
+    signal: Floats = np.empty(0)
+    cycles = signal
     if heart:
         atrium, atrium_signal = atrium_beside(times_s, heart, wall, chambers)
         observation = replace(
@@ -171,9 +172,8 @@ def _with_guide(
         guide_frame,
         signal,
     )
-    if not drawn and frames[guide_frame][mask > 127].mean() < _OPAQUE * np.percentile(
-        frames[guide_frame], 90
-    ):
+    light = frames[guide_frame][mask > 127].mean() / (np.percentile(frames[guide_frame], 90) + 1)
+    if chambers and not (drawn or chambers.negated) and light < _OPAQUE:
         observation = replace(observation, guide_confidence=0.0)
     crop = Crop(frames.reshape(*frames.shape[:3], -1), guide_frame, mask, tuple(alternates))
     return replace(observation, sta_scores=scores, guide_frame=guide_frame), crop

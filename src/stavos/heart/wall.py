@@ -6,7 +6,8 @@ import numpy as np
 
 from stavos.arrays import Floats
 from stavos.heart.observation import TRACKED, Observation, Shapes
-from stavos.heart.rhythm.beats import DEBUG, Beats, likenesses
+from stavos.heart.rhythm.beats import Beats
+from stavos.heart.rhythm.fitting import likenesses
 from stavos.heart.rhythm.motion import STEPS, Motion
 
 #: The wall is resolved if the finder's views agree on it, and it is this many pixels across.
@@ -47,16 +48,6 @@ def judge_wall(observation: Observation, shapes: Shapes) -> Judgement:
     marks = motion.places(beats.times_s)
     each, shown = motion.around(marks[motion.run_of(marks) >= 0])
     alike = float(np.median(likenesses(each, shown))) if len(each) > 1 else 0
-    DEBUG["wall"] = dict(
-        conf=confidence,
-        on=DEBUG.get("on"),
-        change=1 - low / high,
-        atrium=atrium_seen,
-        alike=alike,
-        tracked=tracked.mean(),
-        minor=np.median(shapes.minor_axis_px[tracked]),
-        haste=_haste(areas),
-    )
     if 1 - low / high < _STILL_WALL:
         vouched = atrium_seen or (confidence == 1 and not observation.guide_beats)
         plain = in_sight and vouched and min(tracked.mean(), confidence) > _PLAIN_GUIDE

@@ -20,7 +20,7 @@ from stavos.heart.chambers.mean_beat import (
     phase_weights,
     usual_cycles,
 )
-from stavos.heart.rhythm.beats import find_beats
+from stavos.heart.rhythm.counting import find_beats
 from stavos.imaging.geometry import Window, pixel_grid, sample, shrink, transform, turn
 from stavos.networks.unet import UNet
 from stavos.phantom.scene import noise

@@ -10,8 +10,9 @@ from stavos.heart.chambers.finder import MEAN_BEAT_PX, MEAN_BEAT_ZOOM, Chambers,
 from stavos.heart.chambers.mean_beat import phase_weights, usual_cycles
 from stavos.heart.locating.search import Heart, Search
 from stavos.heart.observation import Activity
-from stavos.heart.rhythm.beats import DEBUG, Beats, fit_beats
+from stavos.heart.rhythm.beats import Beats
 from stavos.heart.rhythm.conduction import is_blocked, unanswered_s
+from stavos.heart.rhythm.fitting import fit_beats
 from stavos.heart.rhythm.motion import Motion
 from stavos.heart.rhythm.patch import PATCH_PX
 from stavos.imaging.geometry import compose, cut, invert
@@ -66,7 +67,6 @@ def lies_on_beat(times_s: Floats, heart: Heart, wall: Wall) -> bool:
     inside = cv2.dilate(
         wall.within(heart.window.placement(PATCH_PX), PATCH_PX), np.ones((3, 3), np.uint8)
     )
-    DEBUG["on"] = float((beating * inside).sum() / beating.sum())
     return bool((beating * inside).sum() > _BEATING_SHARE * beating.sum())
 
 

@@ -60,7 +60,7 @@ class Maps:
 
 
 def waves(times_s: Floats, beats_s: Floats, orders: int) -> Floats:
-    """T x (2 x orders): sines and cosines that keep step with the beats, and go on past their ends."""
+    """T x (2 x orders): sines and cosines in step with the beats, which go on past their ends."""
     period_s, count = np.median(np.diff(beats_s)), np.arange(len(beats_s))
     beyond = (times_s - times_s.clip(beats_s[0], beats_s[-1])) / period_s
     turns = 2 * np.pi * np.outer(np.interp(times_s, beats_s, count) + beyond, np.arange(orders) + 1)
@@ -84,7 +84,7 @@ def pooled(image: Array) -> Array:
 
 
 def periodicity(view: SteadyView, times_s: Floats, shown: Array, nuisance: Floats) -> Maps:
-    """Of the frames at `shown`. Each cell has the values of the stretch in which it repeats most."""
+    """Of the frames at `shown`. A cell has the values of the stretch in which it repeats most."""
     best: Maps | None = None
     for stretch in _stretches(times_s, shown):
         maps = _of_stretch(view, times_s, stretch, nuisance)

@@ -52,7 +52,7 @@ class Sites:
         slopes = (
             cv2.Sobel(view.reference, cv2.CV_32F, *axis, scale=1 / 8) for axis in ((1, 0), (0, 1))
         )
-        self.edges = edges = pooled(sum(np.square(one) for one in slopes))
+        self.edges = edges = pooled(np.square(list(slopes)).sum(0))
         # Edges that the heart tugs at, such as an oil drop's, can outshine it.
         self._damping = 1 + edges / (4 * edges.mean() + 1e-12)
         usual = np.percentile(maps.changing, 60) + (view.moving * 0.1) ** 2 * edges
@@ -61,10 +61,20 @@ class Sites:
     def close(self, cells: Array) -> None:
         self._open &= ~cells
 
-    def only(self, window: Window, cells: Array) -> None:
+    @property
+    def textured(self) -> Array:
+        return np.asarray((self.edges >= np.median(self.edges)) & self.real)
+
+    def within(self, window: Window, sides: float = 1.0) -> Array:
+        """The cells in the circle that fills a window of the thumbnail, or so many times that."""
+        x, y = (CELL * axis + (CELL - 1) / 2 for axis in pixel_grid(*self.edges.shape))
+        radius = max(sides * window.side_px / 2, CELL)
+        return np.asarray(np.hypot(x - window.x_px, y - window.y_px) < radius)
+
+    def only(self, window: Window) -> None:
         """Take all within a window, and nothing else, as one site."""
         self._given = window
-        self.close(~cells)
+        self.close(~self.within(window))
 
     def only_repeating(self) -> None:
         del self._layers[1:]

@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 
 from stavos.arrays import Floats
-from stavos.heart.rhythm.beats import CLEAR, PAUSE_PERIODS, Beats, from_each_phase, likenesses
+from stavos.heart.rhythm.beats import CLEAR, PAUSE_PERIODS, Beats
+from stavos.heart.rhythm.fitting import from_each_phase, likenesses
 from stavos.heart.rhythm.motion import Motion
 from stavos.heart.rhythm.patch import Signals
 

@@ -7,18 +7,9 @@ import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
-from stavos.heart.rhythm.beats import (
-    CLEAR,
-    DEBUG,
-    NO_BEATS,
-    PAUSE_PERIODS,
-    UNEVEN,
-    Beats,
-    find_beats,
-    fit_beats,
-    repeat_period_s,
-    stops_abruptly,
-)
+from stavos.heart.rhythm.beats import NO_BEATS, PAUSE_PERIODS, UNEVEN, Beats
+from stavos.heart.rhythm.counting import find_beats, repeat_period_s
+from stavos.heart.rhythm.fitting import fit_beats, stops_abruptly
 from stavos.heart.rhythm.gaps import blind_steps
 from stavos.heart.rhythm.motion import STEPS, Motion
 from stavos.heart.rhythm.patch import PATCH_PX, Signals
@@ -46,7 +37,6 @@ def chamber_beats(times_s: Floats, signals: Signals, whole: Beats) -> tuple[Beat
         slow, fast = (signals.within(_as_weights(part)) for part in parts)
         ventricle = find_beats(times_s, slow, atrial_s)
         atrium, _ = fit_beats(Motion(times_s[seen], fast[seen], atrial_s), least=0)
-        DEBUG.update(split=(len(ventricle.times_s), round(ventricle.evidence), len(atrium.times_s), round(atrium.evidence)))
         if not atrium.is_convincing:
             continue
         if _fills_in(whole, atrium):
@@ -58,7 +48,6 @@ def chamber_beats(times_s: Floats, signals: Signals, whole: Beats) -> tuple[Beat
             return ventricle, atrium
         if any(_contradicts(part, whole) for part in (ventricle, atrium)):
             whole = replace(whole, in_doubt=True)
-    DEBUG["doubt"]=(whole.likeness,whole.evidence,whole.unevenness,len(whole.times_s))
     return whole, NO_BEATS
 
 
@@ -80,7 +69,12 @@ def _fills_in(whole: Beats, part: Beats) -> bool:
         whole.times_s[pauses + 1, None] + whole.period_s / 2,
     )
     found = ((early_s > spans_s[0]) & (early_s < spans_s[1])).any(1)
-    return bool(len(pauses) and part.likeness > 0.9 * whole.likeness and found.all() and steps.max() < PAUSE_PERIODS)
+    return bool(
+        len(pauses)
+        and part.likeness > 0.9 * whole.likeness
+        and found.all()
+        and steps.max() < PAUSE_PERIODS
+    )
 
 
 def unanswered_s(ventricle: Beats, atrium: Beats) -> Floats | None:
@@ -110,7 +104,9 @@ def unanswered_s(ventricle: Beats, atrium: Beats) -> Floats | None:
     return np.array(found)
 
 
-def is_blocked(times_s: Floats, signals: Floats, ventricle: Beats, atrium: Beats, still: float = _STILL) -> bool:
+def is_blocked(
+    times_s: Floats, signals: Floats, ventricle: Beats, atrium: Beats, still: float = _STILL
+) -> bool:
     """Whether the atrium has beats through which the ventricle, by its `signals`, stood still."""
     skipped_s, seen = unanswered_s(ventricle, atrium), np.isfinite(signals[:, 0])
     if skipped_s is None or not len(skipped_s) or atrium.period_s > 1.2 * ventricle.period_s:
@@ -121,7 +117,6 @@ def is_blocked(times_s: Floats, signals: Floats, ventricle: Beats, atrium: Beats
     if np.mean([stops_abruptly(ventricle.sizes, index) for index in after]) < 0.5:
         return False
     least = [variances[intervals == index].min(initial=np.inf) for index in after]
-    DEBUG.update(still=np.median(least) / np.percentile(variances, 80))
     return bool(len(variances) and np.median(least) < still * np.percentile(variances, 80))
 
 
@@ -145,7 +140,7 @@ def _cell_signals(signals: Signals, beat: Floats) -> Floats:
 
 
 def _fastest_period_s(times_s: Floats, cells: Floats, whole_s: float) -> tuple[float, Floats]:
-    """The shortest in which a part of the heart goes round its cycle, and how well each cell repeats."""
+    """The shortest in which a part of the heart cycles, and how well each cell repeats."""
     products = Motion(times_s, cells.reshape(len(cells), -1), whole_s / 2).autocorrelation()
     products = products.reshape(len(products), *cells.shape[1:]).sum(2).T
     periods_s = np.array(
@@ -172,7 +167,9 @@ def _variances(times_s: Floats, cells: Floats, period_s: float) -> tuple[Floats,
     return running(times_s), running(np.square(cells).sum(2)) - np.square(running(cells)).sum(2)
 
 
-def _parts(times_s: Floats, cells: Floats, period_s: float, fainter: int) -> tuple[Array, Array] | None:
+def _parts(
+    times_s: Floats, cells: Floats, period_s: float, fainter: int
+) -> tuple[Array, Array] | None:
     """Weights on the cells that stood still through a whole period, and on those that went on."""
     _, variances = _variances(times_s, cells, period_s)
     if not len(variances):
@@ -186,5 +183,4 @@ def _parts(times_s: Floats, cells: Floats, period_s: float, fainter: int) -> tup
     shares = np.minimum(still**2 @ usual * fainter, moving @ usual) / usual.sum()
     # Among the moments at which enough went on, the one at which most stood still.
     best = np.where(shares > _PART, still**2 @ usual * np.sqrt(shares), 0).argmax()
-    DEBUG.update(share=shares[best], fast=period_s)
     return (still[best] ** (1 + fainter), moving[best]) if shares[best] > _PART else None

@@ -89,11 +89,7 @@ class Path:
         sizes = (made[ends] - made[starts] + unseen) / (
             expected[ends] - expected[starts] + unseen + 1e-30
         )
-        DEBUG["whole"] = sizes
         return _STRIDE * (after - 1 + share), sizes
-
-
-DEBUG = {}
 
 
 def phase_path(motion: Motion, beat: Floats, misfit: float | None = None) -> Path:

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from stavos.arrays import Floats
-from stavos.heart.rhythm.beats import PAUSE_PERIODS, UNEVEN, Beats
+from stavos.heart.rhythm.beats import EARLY, PAUSE_PERIODS, UNEVEN, Beats
 from stavos.heart.rhythm.conduction import unanswered_s
 from stavos.heart.rhythm.gaps import blind_steps
 from stavos.results import Event
 
 #: At a clip's edge a cut-off beat goes uncounted, so silence there must last longer.
 _EDGE_PAUSE_PERIODS = 2.2
-_PREMATURE_PERIODS = 0.8
 #: A less early beat shows by the rest after it, which is this much longer than its own interval.
 _REBOUND_PERIODS = 0.27
 
@@ -43,9 +42,7 @@ def read_rhythm(seen_s: Floats, ventricle: Beats, atrium: Beats) -> Rhythm:
     noise_s = float(np.median(np.diff(seen_s)) / np.sqrt(6))
 
     paused = ventricle.whole & (intervals > PAUSE_PERIODS * period_s)
-    early = ventricle.whole & (
-        intervals < min(_PREMATURE_PERIODS * period_s, period_s - 2 * noise_s)
-    )
+    early = ventricle.whole & (intervals < min(EARLY * period_s, period_s - 2 * noise_s))
     running = np.where(ventricle.whole & ~paused, intervals, np.nan)
     rests = np.fmax(*(np.append(running, [np.nan] * by)[by:] for by in (1, 2)))
     rebound = rests - running > max(_REBOUND_PERIODS * period_s, 3 * noise_s)

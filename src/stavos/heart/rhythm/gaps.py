@@ -45,7 +45,7 @@ def frame_gaps(times_s: Floats, period_s: float = 0.0) -> list[Event]:
 
 
 def frozen_frames(thumbnails: Array) -> Array:
-    """For each frame: whether a camera whose noise changes every picture repeated the one before."""
+    """For each frame: whether a camera whose noise changes every picture repeated the last."""
     changed = (
         np.stack([cv2.compare(*pair, cv2.CMP_NE)[::2, ::2] for pair in pairwise(thumbnails)]) > 0
     )

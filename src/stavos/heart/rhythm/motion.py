@@ -29,7 +29,7 @@ class Motion:
                 [np.append(0, np.flatnonzero(blind) + 1), np.append(np.flatnonzero(blind), -1)]
             )
         ]
-        grid = np.arange(int(self._places[-1]) + 1)
+        grid = np.arange(int(self._places[-1]) + 1.0)
         #: For each step: whether frames show it.
         self.shown = self.run_of(grid) >= 0
         first, last = self.runs[self.run_of(grid)].T

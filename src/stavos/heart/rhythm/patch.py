@@ -40,7 +40,7 @@ class Patch:
     def __init__(
         self, crops: Array, gains: Floats, shown: Array, span: int, known: int | None
     ) -> None:
-        """`crops` is T x S x S x 3, a beat lasts about `span` frames, and `known` shows the heart."""
+        """`crops` is T x S x S x 3, a beat lasts about `span` frames, `known` shows the heart."""
         self._span = span
         # Brightness, and redness, which shows blood and ignores tissue.
         mixing = np.array([[0.299, 0.587, 0.114], [0.5, -0.5, 0]], np.float32)
@@ -72,7 +72,7 @@ class Patch:
         some = np.arange(0, len(pixels) - lag, 1 + len(pixels) // 256)
         steps = deforming[some + lag] - deforming[some]
         spreads = np.square(steps).mean(0)
-        # Bright edges would drown a faint wall, so pixels count alike once they are above the noise.
+        # Bright edges would drown a faint wall, so pixels above the noise count alike.
         scales = np.repeat(weights.ravel(), 2) / np.sqrt(spreads + 2 * spreads.mean() + 1e-12)
         steps *= scales
         sizes = np.linalg.norm(steps, axis=1, keepdims=True)

@@ -1,10 +1,9 @@
-"""What repeats and is no heart: a clock, a codec's key frames, a swaying stage or a lamp."""
+"""A clock or a frame count that is burnt into the picture repeats, and is no heart."""
 
 import cv2
 import numpy as np
 
 from stavos.arrays import Array
-from stavos.heart.rhythm.beats import DEBUG
 from stavos.imaging.geometry import Window
 from stavos.imaging.steadying import predicted_changes
 from stavos.recordings.footage import Footage
@@ -12,6 +11,11 @@ from stavos.recordings.footage import Footage
 #: A square that holds a digit or two, as a share of the frame's shorter side.
 _GLYPH = 0.06
 _GLYPH_PX = 16
+#: Cameras write in this share of the frame at the top or the bottom.
+_MARGIN = 0.12
+#: How like ink the change must be, and its least jump as a share of the frame's range: in the
+#: margin, and elsewhere.
+_IN_MARGIN, _ELSEWHERE = (0.8, 0.08), (1.0, 0.2)
 
 
 def is_text(footage: Footage, place: Window, frames: Array) -> bool:
@@ -35,16 +39,11 @@ def is_text(footage: Footage, place: Window, frames: Array) -> bool:
     net, gross = (np.square(cv2.blur(one, (7, 7))).sum() for one in (steps, np.abs(steps)))
     mixed = (gross - net) / (gross + 1e-30)
     jump = (high - low).max() / (np.percentile(footage.thumbnails[0], 99) - footage.black + 1e-30)
-    DEBUG.setdefault("text", []).append(
-        (round(float(two_valued), 2), round(float(mixed), 2), round(float(jump), 2))
-    )
     flat = (pictures - mean).reshape(len(pictures), -1)
     if np.square(flat @ predicted_changes(mean)).sum() > 0.6 * np.square(flat).sum():
         return False  # a sharp edge that sways
     height = footage.shape[0]
-    in_margin = min(place.y_px, height - place.y_px) < 0.12 * height
-    return bool(
-        two_valued + mixed / 2 > (0.8 if in_margin else 1.0)
-        and mixed > 0.5
-        and jump > (0.08 if in_margin else 0.2)
+    inky, least = (
+        _IN_MARGIN if min(place.y_px, height - place.y_px) < _MARGIN * height else _ELSEWHERE
     )
+    return bool(two_valued + mixed / 2 > inky and mixed > 0.5 and jump > least)

@@ -1,0 +1,94 @@
+"""Whether what changes in a place is a heart, and whether a heart could have gone unseen."""
+
+import cv2
+import numpy as np
+
+from stavos.arrays import Array, Floats
+from stavos.heart.locating.periodicity import Maps, waves
+from stavos.heart.locating.sites import Site, Sites
+from stavos.heart.observation import Activity
+from stavos.heart.rhythm.beats import CONVINCING, Beats
+
+#: How far an edge would have to shift to make a change, in thumbnail pixels. Noise and codecs
+#: reach the first, what is left of shaking the second, and a wall passes the third.
+_TRACE_PX, _SHAKE_PX, _WALL_PX = 0.05, 0.13, 0.18
+#: A twitch shifts this far, and changes the square root of light by this much.
+_TWITCH_PX, _TWITCH = 0.3, 0.01
+#: A place stands alone if it changes this many times as much as the rest of the frame.
+_ALONE = 10
+#: As shares of the picture's contrast, these could hide a faint heart: noise over so many frames,
+#: change that was no beat, and a beat of the stage or the lamp that was taken out.
+_NOISE, _NOISE_FRAMES, _CHANCE, _DROWNED = 0.3, 120, 0.1, 0.06
+#: A codec could too, if slow change is this many times the noise, and somewhere this large.
+_SLOW, _BLOCKS = 1.4, 0.0043
+#: Beats are locked to others if they keep one phase this well, or perfectly.
+_LOCKED, _RIGID = 0.85, 0.995
+
+
+def activity_at(
+    site: Site, beats: Beats, maps: Maps, sites: Sites, sway_px: float, guided: bool
+) -> Activity:
+    """STILL if what changes there is no part of an animal."""
+    cells, edges, repeats = site.cells, sites.edges, beats.evidence > 0
+    power = maps.in_step(beats.times_s) if repeats else np.maximum(maps.changing - maps.noise, 0)
+    shifts = np.sqrt(power / (edges + 0.2 * edges.mean() + 1e-12))
+    here, elsewhere = np.percentile(shifts[cells], 80), np.percentile(shifts[sites.textured], 40)
+    if not repeats:
+        around = maps.changing[~sites.within(site.window, 1.5) & sites.real]
+        usual = np.percentile(around, 95) if len(around) else np.inf
+        alone = np.percentile(maps.changing[cells], 90) > _ALONE * usual and here > _TRACE_PX
+        twitches = here > _TWITCH_PX and site.power > _TWITCH**2
+        return Activity.UNCLEAR if alone or twitches else Activity.STILL
+    if here < max(min(_SHAKE_PX, _ALONE / 2 * elsewhere), sway_px / 2):
+        return Activity.STILL
+    if guided and beats.evidence > CONVINCING / 2:
+        return Activity.BEATING
+    spilled = (cv2.dilate(cells.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0) & sites.rim
+    if not beats.is_convincing or power[spilled].sum() > 1.5 * power[cells].sum():
+        nearly = site.period_s and beats.evidence > CONVINCING * 2 / 3
+        return Activity.UNCLEAR if here > _TRACE_PX or nearly else Activity.STILL
+    alone = here > _ALONE * elsewhere and beats.evidence > CONVINCING * 5 / 3
+    return Activity.BEATING if here > _WALL_PX or alone else Activity.UNCLEAR
+
+
+def sway_px(times_s: Floats, places_px: Floats, beats: Beats) -> float:
+    """How far the whole picture moves in step with the beats. `places_px` is T x 2."""
+    if beats.rate_bpm is None:
+        return 0.0
+    basis = np.linalg.qr(waves(times_s, beats.times_s, 1))[0]
+    return float(np.linalg.norm(basis.T @ (places_px - places_px.mean(0))) / np.sqrt(len(times_s)))
+
+
+def is_part(site: Site, beats: Beats, heart: Site, its_beats: Beats, maps: Maps) -> bool:
+    """Whether it is another chamber of that heart, or a vessel or an edge that the heart drives."""
+    first, second = site.window, heart.window
+    apart_px = np.hypot(first.x_px - second.x_px, first.y_px - second.y_px)
+    apart = apart_px / max(first.side_px, second.side_px)
+    share = maps.repeating[site.cells].sum() / (maps.repeating[heart.cells].sum() + 1e-30)
+    locked = max(_locking(beats, its_beats), _locking(its_beats, beats))
+    fills_frame = np.mean(maps.in_step(its_beats.times_s) > 0.03 * heart.power) > 0.4
+    # The better the two keep step, the further off and the stronger a part may be.
+    reach, most = (
+        (1.2, 0.15) if locked > _RIGID else (0.9, 0.15) if locked > _LOCKED else (0.6, 0.01)
+    )
+    return bool(fills_frame or apart < reach or share < most)
+
+
+def would_show(maps: Maps, sites: Sites, frame_count: int, chance: float, drowned: float) -> bool:
+    """Whether a faint heart's beat would stand out. The last two are powers that were no beat."""
+    contrast = np.sqrt(np.percentile(sites.edges, 90)) + 1e-9
+    changes: Array = np.sqrt(maps.changing[sites.textured])
+    noise = np.sqrt(np.median(maps.noise[sites.textured]))
+    return not (
+        (np.median(changes) > _SLOW * noise and np.percentile(changes, 90) > _BLOCKS)
+        or noise * (_NOISE_FRAMES / frame_count) ** 0.25 > _NOISE * contrast
+        or np.sqrt(chance) > _CHANCE * contrast
+        or np.sqrt(drowned) > _DROWNED * contrast
+    )
+
+
+def _locking(slow: Beats, fast: Beats) -> float:
+    """1 if the slow beats all come at one phase of the fast ones, and 0 if at any."""
+    turns = np.interp(slow.times_s, fast.times_s, np.arange(len(fast.times_s)), np.nan, np.nan)
+    turns = turns[np.isfinite(turns)]
+    return float(np.abs(np.exp(2j * np.pi * turns).mean())) if len(turns) else 1.0
