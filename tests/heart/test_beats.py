@@ -36,7 +36,15 @@ def test_drift_and_scale_change_nothing(rate, drift, scale, seed):
 
 
 @given(st.floats(40, 120), st.floats(0.3, 1.6), st.floats(0, 6.28))
+def test_a_second_stroke_elsewhere_in_the_picture_is_no_beat(rate, second, phase):
+    turn = 2 * np.pi * rate / 60 * TIMES
+    values = np.column_stack([np.sin(turn), second * np.sin(2 * turn + phase)])
+    assert find_beats(TIMES, values).rate_bpm == pytest.approx(rate, rel=0.01)
+
+
+@given(st.floats(40, 120), st.floats(0.3, 0.7), st.floats(0, 6.28))
 def test_two_humps_are_one_beat(rate, second, phase):
+    """In one signal alone, a larger second hump draws the same line as alternans does."""
     turn = 2 * np.pi * rate / 60 * TIMES
     values = np.sin(turn) + second * np.sin(2 * turn + phase)
     assert find_beats(TIMES, values).rate_bpm == pytest.approx(rate, rel=0.01)

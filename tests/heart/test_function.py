@@ -34,7 +34,8 @@ def test_the_authors_table_is_reproduced(data, published):
 def test_the_rate_is_not_the_authors_102(published):
     times = np.arange(len(published.area_px2)) / 15
     found = find_beats(times, published.area_px2)
-    assert found.rate_bpm == pytest.approx(115.5, abs=0.5)
+    # The area falls 21 times from frame 7 to frame 164. The clip's start cuts a further fall.
+    assert found.rate_bpm == pytest.approx(20 * 60 * 15 / (164 - 7), abs=0.5)
     measured = [one for one in measure_beats(times, found, published, None) if one.ef_percent]
     assert len(measured) >= 18
     assert all(0 < one.es_frame - one.ed_frame < 8 and one.ef_percent > 30 for one in measured)

@@ -1,7 +1,7 @@
 """Known changes to real frames, which give real pictures an exact answer."""
 
 from collections.abc import Iterable, Iterator
-from itertools import cycle
+from itertools import cycle, product
 
 import cv2
 import numpy as np
@@ -11,15 +11,16 @@ from stavos.arrays import Array, Floats
 from stavos.imaging.geometry import Window, axes, pixel_grid, sample
 
 
-def warped_beats(frame: Array, mask: Array, ef_percent: float) -> tuple[Array, Array, float]:
-    """Four beats of ten frames made from one still; their masks; and those masks' own EF.
+def warped_beats(frame: Array, mask: Array, *efs_percent: float) -> tuple[Array, Array, float]:
+    """Beats of ten frames made from one still, four of each EF in turn; their masks; and the first
+    beat's EF by those masks.
 
     The ventricle shrinks evenly, and the motion fades out over one more radius.
     """
     window, (x, y) = Window.around(mask, 0.5), pixel_grid(*mask.shape)
     x, y = x - window.x_px, y - window.y_px
     frames, masks = [], []
-    for step in range(10):
+    for ef_percent, step in product(efs_percent, range(10)):
         size = 1 - (1 - (1 - ef_percent / 100) ** (1 / 3)) * np.sin(np.pi * step / 10) ** 2
         beyond = np.maximum(np.hypot(x, y) / window.side_px / size - 1.4, 0)
         stretch = (1 + (1 / size - 1) * np.exp(-(beyond**2) / 2)).astype(np.float32)

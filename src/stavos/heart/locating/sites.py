@@ -91,9 +91,7 @@ class Sites:
                 ):
                     self._readings += 1
                     tall = 2 + round(_LINE * min(power.shape))
-                    self.real[
-                        max(0, y - tall) : y + tall + 1, max(0, x - 2 * tall) : x + 2 * tall + 1
-                    ] = False
+                    self.real[max(0, y - tall) : y + tall + 1] = False
                     self.close(~self.real)
                     continue
                 site = self._site(power, layer is self._maps.repeating)

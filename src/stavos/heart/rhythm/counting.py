@@ -25,6 +25,9 @@ _SAME_STROKE = 0.03
 _SECOND_BEAT = 0.43
 #: Past this many times that shortfall the second stroke is a hump. Up to it, nobody can say.
 _PLAIN_HUMP = 1.5
+#: If a picture changes in fewer ways than the first, every stroke is much like every other. Those
+#: that do not repeat evenly must then be the second many times more alike.
+_ONE_WAY, _TWIN = 1.2, 4
 #: A beat needs this many frames to be told from a hump.
 _LEAST_FRAMES = 2.5
 #: Beats less alike than this are so near the noise that it takes twice the evidence to count them.
@@ -51,6 +54,8 @@ def find_beats(times_s: Floats, signals: Floats, near_s: float | None = None) ->
         both, motion, mean_beat = _settled(times_s, signals, _SECOND_BEAT * period_s, beats)
         if both.evidence > max(0.8 * beats.evidence, 0):
             unlikeness = _unlikeness(motion, both, mean_beat, 1 - beats.likeness)
+            if ways(mean_beat) < _ONE_WAY and half < whole / 2:
+                unlikeness *= _TWIN
             if unlikeness < _PLAIN_HUMP:
                 return both if unlikeness < 1 else replace(beats, in_doubt=True)
     # In a noisy recording, a strong hump cannot be told from a weak beat.
