@@ -39,3 +39,30 @@ tests:
           - exp_labels: {severity: ticket}
             exp_annotations:
               summary: More than a fifth of wells are unreliable or failed. Check the focus, lamp and stage.
+  - name: a service that stops answering
+    interval: 1m
+    input_series:
+      - {series: 'up{job="stavos", instance="sta"}', values: 1x10 0x10}
+      - {series: 'up{job="pods", instance="gateway"}', values: 1x10 0x10}
+      - {series: 'stavos_queue_depth{job="pods", instance="gateway"}', values: 0x10}
+      - {series: 'up{job="pods", instance="not ours"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: StavosServiceDown}
+      - eval_time: 18m
+        alertname: StavosServiceDown
+        exp_alerts:
+          - exp_labels: {severity: page, job: stavos, instance: sta}
+            exp_annotations: {summary: sta does not answer.}
+          - exp_labels: {severity: page, job: pods, instance: gateway}
+            exp_annotations: {summary: gateway does not answer.}
+  - name: every process is gone
+    interval: 1m
+    input_series:
+      - {series: stavos_oldest_job_age_seconds, values: 0x10}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: StavosAllDown}
+      - eval_time: 30m
+        alertname: StavosAllDown
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: No stavos process is being scraped.}

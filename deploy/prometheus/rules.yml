@@ -1,6 +1,21 @@
 groups:
   - name: stavos
     rules:
+      - alert: StavosServiceDown
+        # By what a target has exported, so that the name of its scrape job does not matter.
+        expr: >
+          up == 0 and on (job, instance)
+          (up{job=~".*stavos.*"} or count by (job, instance) (last_over_time(stavos_queue_depth[1d])))
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer."
+      - alert: StavosAllDown
+        expr: absent(stavos_oldest_job_age_seconds)
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: No stavos process is being scraped.
       - alert: StavosQueueStuck
         # A long queue that moves is a busy day, not a fault.
         expr: max(stavos_oldest_job_age_seconds) > 600 and sum(increase(stavos_jobs_ended_total[10m])) == 0

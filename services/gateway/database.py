@@ -23,6 +23,10 @@ SCREENS = sa.Table(
     sa.Column("request_id", sa.String(128), unique=True),
     #: A stavos.v1.Plate with no wells.
     sa.Column("plate", sa.LargeBinary, nullable=False),
+    #: Of all that the request held. This column and the next are null in rows of schema 1.
+    sa.Column("digest", sa.String(64)),
+    #: A stavos.v1.Settings.
+    sa.Column("settings", sa.LargeBinary),
 )
 
 JOBS = sa.Table(
@@ -46,6 +50,12 @@ JOBS = sa.Table(
     sa.Column("crashes", sa.Integer, nullable=False),
     #: When a queued job may start, or a running job's lease ends.
     sa.Column("due_s", sa.Double, nullable=False),
+    #: Hashes of the spec as it was sent, and of its files. From here on, null in rows of schema 1.
+    sa.Column("digest", sa.String(64)),
+    sa.Column("content", sa.String(64)),
+    #: In a screen: a hash that only a recording sent again shares, and its name in lower case.
+    sa.Column("recording", sa.String(64)),
+    sa.Column("place_name", sa.Text),
     sa.Index("jobs_by_state", "state", "number"),
     sa.Index("jobs_by_screen", "screen_id", "number"),
     sqlite_autoincrement=True,

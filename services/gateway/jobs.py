@@ -1,16 +1,20 @@
 """The job table: what users add to it, read from it and take out of it."""
 
+import hashlib
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain, count
 from typing import Any
 
 import sqlalchemy as sa
+from google.protobuf.message import Message
 
-from stavos.errors import NotFoundError, OverloadedError
+from stavos.errors import AlreadyExistsError, NotFoundError, OverloadedError
 from stavos.v1 import gateway_pb2 as pb
+from stavos.v1.recording_pb2 import Settings
 from stavos.v1.screen_pb2 import Plate
 
 from .database import JOBS, SCREENS, Database
@@ -24,6 +28,10 @@ class NewJob:
     id: str
     spec: pb.JobSpec
     uploads: Sequence[str] = ()
+    #: See the table's columns.
+    digest: str | None = None
+    content: str | None = None
+    recording: str | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,15 @@ class Backlog:
     #: Over the screens that have a job not yet ended.
     screen_jobs: int
     screen_jobs_ended: int
+
+
+def digest_of(*parts: object) -> str:
+    """Of messages and plain values."""
+    values = [
+        one.SerializeToString(deterministic=True) if isinstance(one, Message) else one
+        for one in parts
+    ]
+    return hashlib.sha256(repr(values).encode()).hexdigest()
 
 
 def job_of(row: Any) -> pb.Job:
@@ -78,9 +95,9 @@ class JobTable:
         self._check_room(connection, ahead + 1)
         return None
 
-    def _check_room(self, connection: sa.Connection, count: int) -> None:
+    def _check_room(self, connection: sa.Connection, more: int) -> None:
         waiting = connection.scalar(sa.select(sa.func.count()).where(UNFINISHED)) or 0
-        if count and waiting + count > self._queue_limit:
+        if more and waiting + more > self._queue_limit:
             raise OverloadedError(f"the queue of {self._queue_limit} jobs is full; try later")
 
     def add(self, new: NewJob) -> pb.Job:
@@ -88,8 +105,35 @@ class JobTable:
         with self._database.transaction(exclusive=True) as connection:
             if first := self._admit(connection, new.spec):
                 return first
+            if new.spec.screen_id:
+                new.spec.place.name = self._place_name(connection, new)
             self._insert(connection, [new])
             return self._get(connection, new.id)
+
+    @staticmethod
+    def _place_name(connection: sa.Connection, new: NewJob) -> str:
+        """That of the same recording if it was sent before, or else one that no other has."""
+        own = JOBS.c.screen_id == new.spec.screen_id
+        same = sa.select(JOBS.c.spec).where(own, JOBS.c.recording == new.recording)
+        if earlier := connection.scalar(same.limit(1)):
+            return pb.JobSpec.FromString(earlier).place.name
+        name = new.spec.place.name
+        alike = JOBS.c.place_name.startswith(name.casefold(), autoescape=True)
+        taken = set(connection.scalars(sa.select(JOBS.c.place_name).where(own, alike)))
+        names = chain([name], (f"{name}_{number}" for number in count(2)))
+        return next(one for one in names if one.casefold() not in taken)
+
+    def asked(self, job_id: str) -> tuple[str | None, str | None]:
+        """Its `digest` and `content`."""
+        query = sa.select(JOBS.c.digest, JOBS.c.content).where(JOBS.c.id == job_id)
+        with self._database.transaction() as connection:
+            digest, content = connection.execute(query).first() or (None, None)
+        return digest, content
+
+    def screen_settings(self, screen_id: str) -> Settings:
+        query = sa.select(SCREENS.c.settings).where(SCREENS.c.id == _known("screen", screen_id))
+        with self._database.transaction() as connection:
+            return Settings.FromString(connection.scalar(query) or b"")
 
     @staticmethod
     def _insert(connection: sa.Connection, jobs: Sequence[NewJob]) -> None:
@@ -112,6 +156,10 @@ class JobTable:
                     "spec": spec.SerializeToString(),
                     "uploads": list(new.uploads),
                     "job": job.SerializeToString(),
+                    "digest": new.digest,
+                    "content": new.content,
+                    "recording": new.recording,
+                    "place_name": spec.place.name.casefold(),
                 }
             )
         if rows:
@@ -162,18 +210,28 @@ class JobTable:
             connection.execute(JOBS.delete().where(JOBS.c.id == job_id))
 
     def add_screen(
-        self, screen_id: str, request_id: str, plate: Plate, jobs: Sequence[NewJob]
+        self, screen_id: str, request: pb.CreateScreenRequest, plate: Plate, jobs: Sequence[NewJob]
     ) -> str:
         """All of it or none. Returns the id, which is the first one's for a repeated request."""
+        request_id, digest = request.request_id, digest_of(request, *(one.content for one in jobs))
         with self._database.transaction(exclusive=True) as connection:
-            first = sa.select(SCREENS.c.id).where(SCREENS.c.request_id == request_id)
-            if request_id and (known := connection.scalar(first)):
-                return str(known)
+            first = sa.select(SCREENS).where(SCREENS.c.request_id == request_id)
+            if request_id and (known := connection.execute(first).first()):
+                if (
+                    known.digest not in (None, digest)
+                    or Plate.FromString(known.plate).name != plate.name
+                ):
+                    raise AlreadyExistsError(
+                        f"the request id {request_id!r} was used for another screen"
+                    )
+                return str(known.id)
             self._check_room(connection, len(jobs))
             values = {
                 "id": screen_id,
                 "request_id": request_id or None,
                 "plate": plate.SerializeToString(),
+                "digest": digest,
+                "settings": request.settings.SerializeToString(),
             }
             connection.execute(SCREENS.insert(), values)
             self._insert(connection, jobs)

@@ -61,6 +61,11 @@ class Leases:
     def renew(self, lease: Lease) -> bool:
         return self._update(lease, due_s=time.time() + self.length_s)
 
+    def note(self, lease: Lease, code: str, error: str) -> bool:
+        """Show why a running job waits."""
+        job = pb.Job(error_code=code, error=error)
+        return self._update(lease, job=lease.job.SerializeToString() + job.SerializeToString())
+
     def put_back(self, lease: Lease, *, crashed: bool, delay_s: float) -> bool:
         crashes = lease.crashes + crashed
         return self._update(

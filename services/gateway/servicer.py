@@ -1,23 +1,41 @@
 """GatewayService."""
 
+import hashlib
+import json
 import uuid
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 from stavos import __version__
-from stavos.errors import InputError, NotConfiguredError, NotFoundError, UnavailableError
+from stavos.errors import (
+    AlreadyExistsError,
+    InputError,
+    NotConfiguredError,
+    NotFoundError,
+    UnavailableError,
+)
 from stavos.experiments.analysis import report_screen
+from stavos.recordings.names import flat_name, readable
 from stavos.serving.calls import current_call
 from stavos.serving.jobs import Job
-from stavos.serving.uploads import chunks_of, received_files, resolve_source, resolve_uri
+from stavos.serving.uploads import (
+    chunks_of,
+    received_files,
+    resolve_source,
+    resolve_uri,
+    telling_name,
+)
 from stavos.serving.wire import from_message
 from stavos.settings import MAX_SMALL_FILE_BYTES, Settings
+from stavos.storage.hashes import combined, fingerprint
 from stavos.v1 import gateway_pb2 as pb
 
 from . import screens
-from .jobs import JobTable, NewJob
+from .jobs import JobTable, NewJob, digest_of
 from .stages import ServiceStages
 from .store import Store
 from .worker import Changes, input_part, result_part
@@ -59,26 +77,51 @@ class GatewayServicer:
         spec: pb.JobSpec = first.spec
         _check_labels(spec.request_id, spec.source.name)
         from_message(Settings, spec.settings)
-        with self._table.admitted(spec) as repeated:
-            return repeated or self._accept(spec, requests)
+        with self._table.admitted(spec) as first:
+            if not first:
+                return self._accept(spec, requests)
+        content = None
+        # A job of schema 1 has no hash of files that it read in place, and those may be gone.
+        if not spec.source.uris or self._table.asked(first.id)[0]:
+            with suppress(*[InputError] * bool(spec.source.uris)):
+                content = self._receive(spec, requests, lambda name, pieces: deque(pieces, 0))[1]
+        return self._if_same(first, spec.request_id, digest_of(spec), content)
+
+    def _if_same(self, first: pb.Job, request_id: str, digest: str, content: str | None) -> pb.Job:
+        asked, held = self._table.asked(first.id)
+        if not asked and "summary.json" in first.artifacts:  # a job of schema 1
+            with self._store.open(f"{result_part(first)}/summary.json") as file:
+                held = json.load(file)["provenance"]["input_sha256"]
+        if asked not in (None, digest) or (held and content not in (None, held)):
+            raise AlreadyExistsError(
+                f"the request id {request_id!r} was used for another recording, or other settings"
+            )
+        return first
 
     def _accept(self, spec: pb.JobSpec, requests: Iterator[Any]) -> pb.Job:
         blastocyst = spec.assay == pb.ASSAY_BLASTOCYST
         if blastocyst and not self._stages.describe().segments_blastocysts:
             raise NotConfiguredError("the operator has configured no blastocyst weights")
-        job_id, uploads = uuid.uuid4().hex, list[str]()
+        job_id, digest, uris, recording = uuid.uuid4().hex, digest_of(spec), spec.source.uris, None
         try:
-            if spec.source.uris:
-                names = [path.name for path in resolve_source(spec.source.uris, self._roots)]
-                default = resolve_uri(spec.source.uris[0], self._roots).name
-            else:
-                names = uploads = self._receive(job_id, requests, blastocyst)
-                default = uploads[0]
+            names, content = self._receive(
+                spec,
+                requests,
+                lambda name, data: self._store.put(f"{input_part(job_id)}/{name}", data),
+            )
             if blastocyst and (len(names) > 1 or spec.screen_id):
                 raise InputError("a blastocyst job takes one image, and is part of no screen")
-            spec.source.name = spec.source.name or default
-            screens.complete_place(spec, names[0])
-            job = self._table.add(NewJob(job_id, spec, uploads))
+            path = resolve_uri(uris[0], self._roots) if uris else Path("/", names[0])
+            spec.source.name = spec.source.name or (
+                telling_name(path) if spec.screen_id else readable(path.name)
+            )
+            if spec.screen_id:
+                recording = screens.join(
+                    spec, names[0], content, self._table.screen_settings(spec.screen_id)
+                )
+            job = self._table.add(
+                NewJob(job_id, spec, [] if uris else names, digest, content, recording)
+            )
         except UnavailableError:
             raise  # the job may have been committed, so its upload is left to the sweep
         except Exception:
@@ -86,24 +129,36 @@ class GatewayServicer:
             raise
         if job.id != job_id:
             self._store.remove(job_id)
+            return self._if_same(job, spec.request_id, digest, content)
         self._changes.announce()
         return job
 
-    def _receive(self, job_id: str, requests: Iterator[Any], small: bool) -> list[str]:
-        def chunks() -> Iterator[Any]:
-            size = 0
-            for request in requests:
-                if small and (size := size + len(request.chunk.data)) > MAX_SMALL_FILE_BYTES:
+    def _receive(
+        self,
+        spec: pb.JobSpec,
+        requests: Iterator[Any],
+        take: Callable[[str, Iterator[bytes]], object],
+    ) -> tuple[list[str], str]:
+        """The files' names, and a hash of their content. `take` is handed each that is uploaded."""
+        if spec.source.uris:
+            paths = resolve_source(spec.source.uris, self._roots)
+            return [flat_name(path) for path in paths], fingerprint(paths)
+        hashes: dict[str, Any] = {}
+
+        def hashed(name: str, pieces: Iterator[bytes]) -> Iterator[bytes]:
+            size, hashes[name] = 0, hashlib.sha256()
+            for piece in pieces:
+                size += len(piece)
+                if spec.assay == pb.ASSAY_BLASTOCYST and size > MAX_SMALL_FILE_BYTES:
                     raise InputError(
                         f"the image is past the limit of {MAX_SMALL_FILE_BYTES:,} bytes"
                     )
-                yield request.chunk
+                hashes[name].update(piece)
+                yield piece
 
-        names = []
-        for name, pieces in received_files(chunks()):
-            self._store.put(f"{input_part(job_id)}/{name}", pieces)
-            names.append(name)
-        return names
+        for name, pieces in received_files(request.chunk for request in requests):
+            take(name, hashed(name, pieces))
+        return list(hashes), combined([hashes[name].hexdigest() for name in sorted(hashes)])
 
     def _follow(self, job_id: str) -> Iterator[pb.Job]:
         last = None
@@ -157,7 +212,7 @@ class GatewayServicer:
         _check_labels(request.request_id, request.name)
         screen_id = uuid.uuid4().hex
         plate, jobs = screens.plan(request, screen_id, self._roots)
-        screen_id = self._table.add_screen(screen_id, request.request_id, plate, jobs)
+        screen_id = self._table.add_screen(screen_id, request, plate, jobs)
         self._changes.announce()
         return pb.CreateScreenResponse(screen=self._table.screen(screen_id))
 

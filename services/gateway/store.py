@@ -118,7 +118,11 @@ class S3Store:
         with self._errors():
             for page in self._pages(f"{prefix}/"):
                 keys = [{"Key": key} for key, _ in page]
-                self._client.delete_objects(Bucket=self._bucket, Delete={"Objects": keys})
+                answer = self._client.delete_objects(Bucket=self._bucket, Delete={"Objects": keys})
+                if errors := answer.get("Errors"):
+                    raise UnavailableError(
+                        f"the S3 store did not delete {len(errors)} files: {errors[0].get('Code')}"
+                    )
 
     def parts(self) -> Iterator[tuple[str, float]]:
         with self._errors():

@@ -1,5 +1,6 @@
 """The threads that run jobs."""
 
+import json
 import logging
 import re
 import threading
@@ -20,7 +21,7 @@ from stavos.errors import (
 from stavos.heart.analysis import analyze_hearts
 from stavos.runtime.crashes import given_up
 from stavos.serving import metrics
-from stavos.serving.calls import Call, working_on
+from stavos.serving.calls import Call, current_call, working_on
 from stavos.serving.guard import LONGEST_CALL_S, public_error
 from stavos.serving.uploads import chunks_of, resolve_source
 from stavos.serving.wire import from_message, to_message
@@ -130,12 +131,13 @@ class Workers:
     def _attempt(self, lease: Lease) -> pb.Job | None:
         """The job as it ended, or None if it goes back to the queue."""
         job = pb.Job.FromString(lease.job.SerializeToString())
+        job.error_code = job.error = ""
         if reason := given_up(job.name, lease.crashes):
             job.state, job.error_code, job.error = pb.STATE_FAILED, "INTERNAL", reason
             return job
         try:
             for file in self._analyze(lease, job):
-                self._store.put(f"{result_part(job)}/{file.name}", [file.content])
+                self._keep(lease, f"{result_part(job)}/{file.name}", file.content)
                 job.artifacts.append(file.name)
             job.state = pb.STATE_SUCCEEDED
             return job
@@ -151,6 +153,21 @@ class Workers:
         self._leases.put_back(lease, crashed=not blameless, delay_s=min(0.25 * job.attempts, 10))
         self._store.remove(result_part(job))
         return None
+
+    def _keep(self, lease: Lease, key: str, content: bytes) -> None:
+        """A full store is waited for with the result in hand, and the job says so."""
+        while True:
+            try:
+                return self._store.put(key, [content])
+            except (OSError, OverloadedError) as raised:
+                if not isinstance(error := public_error(raised), OverloadedError):
+                    raise
+            log.warning("store is full", extra={"error": str(error)})
+            with suppress(StavosError):  # the database may be on the same disk
+                self._leases.note(lease, error.code, "the store is full; the result waits for room")
+            self.changes.announce()
+            time.sleep(1)
+            current_call().check()
 
     def _analyze(self, lease: Lease, job: pb.Job) -> list[File]:
         """Sets the job's findings, and returns its files."""
@@ -170,6 +187,9 @@ class Workers:
             source, chunks = recording_pb2.Source(name=source.name, uris=uris), iter(())
         hearts, files = analyze_hearts(self._stages, Upload(source, chunks), settings)
         job.MergeFrom(to_message(pb.Job, summary=hearts[0].summary, hearts=hearts))
+        summary = next(one.content for one in files if one.name == "summary.json")
+        made = json.loads(summary)["provenance"]
+        job.release, job.model_sha256 = made["version"], made.get("model_sha256") or ""
         return files
 
     def _chunks(self, lease: Lease) -> Iterator[recording_pb2.Chunk]:

@@ -31,7 +31,9 @@ def _set_environment(home: Path, private: bool) -> None:
 @contextmanager
 def connected(address: str, cpus: int) -> Iterator[None]:
     """`address` is `local`, or that of a cluster on one of whose nodes this process runs."""
-    with TemporaryDirectory(prefix="stavos-", ignore_cleanup_errors=True) as home:
+    # A socket's path has at most 103 bytes on macOS, whose own temporary folder takes half of them.
+    short = "/tmp" if os.name == "posix" else None
+    with TemporaryDirectory(prefix="stavos-", dir=short, ignore_cleanup_errors=True) as home:
         _set_environment(Path(home), address == "local")
         import ray
         from ray import serve

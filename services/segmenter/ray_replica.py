@@ -20,6 +20,9 @@ from stavos.settings import File
 
 #: Clips in one batch. A GPU wants many frames; a CPU gains from few, and its replicas share work.
 _BATCH = {"cuda": 64, "cpu": 4}
+#: Clips in hand for each replica, above which one more starts. A gateway has only as many in hand
+#: as it has workers, and most of those are at other stages.
+TARGET_CLIPS = 2
 _QUEUE = 256
 _GPU_SHARE = 0.5
 
@@ -85,7 +88,7 @@ def replicas(models: Models, least: int, most: int, *, private: bool) -> Any:
             "min_replicas": least,
             "initial_replicas": most if private else least,
             "max_replicas": most,
-            "target_ongoing_requests": batch / 2,
+            "target_ongoing_requests": TARGET_CLIPS,
         },
         max_ongoing_requests=2 * batch,
         max_queued_requests=_QUEUE,

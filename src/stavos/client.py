@@ -16,9 +16,11 @@ from contextlib import suppress
 from io import BytesIO
 from itertools import groupby
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from stavos.errors import (
+    CancelledError,
     DeadlineError,
     InputError,
     NotFoundError,
@@ -27,10 +29,11 @@ from stavos.errors import (
     UnavailableError,
 )
 from stavos.experiments.plate import Place
-from stavos.recordings.names import files_of
+from stavos.recordings.names import flat_name, readable
+from stavos.recordings.parts import parts_of
 from stavos.serving.connection import Credentials, open_channel, our_errors
 from stavos.serving.jobs import Job, Screen
-from stavos.serving.uploads import chunks_of
+from stavos.serving.uploads import chunks_of, telling_name
 from stavos.serving.wire import from_message, to_message
 from stavos.settings import File, Settings
 from stavos.storage.output import RECORDING_FILES, write_files
@@ -43,7 +46,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 #: A file, a folder of frames, a list of frames, or a file:// URI that the server can read.
 Source = Path | str | list[Path]
-_CALL_S, _TRANSFER_S, _WATCH_S = 30.0, 3000.0, 60.0
+_CALL_S, _TRANSFER_S, _WATCH_S, _STOP_S = 30.0, 3000.0, 60.0, 2.0
 
 
 class Client:
@@ -54,7 +57,7 @@ class Client:
     ) -> None:
         """Credentials default to the STAVOS_TOKEN and STAVOS_TLS_* variables.
 
-        A gateway that is down or full is tried again for `patience_s`.
+        A gateway that is down or full is tried again for `patience_s` from the first failure.
         """
         self._address, self._patience_s = address, patience_s
         self._credentials = credentials or Credentials.from_environment()
@@ -76,11 +79,19 @@ class Client:
         job.raise_unless_succeeded()
         return job
 
-    def fetch(self, source: Source, **options: Any) -> list[File]:
-        """As `analyze`, but return the files and leave nothing on the server."""
+    def fetch(self, source: Source, *, stopping: Event | None = None, **options: Any) -> list[File]:
+        """As `analyze`, but return the files and leave nothing on the server.
+
+        Another thread can end the wait by setting `stopping`.
+        """
         job = self.submit(source, **options)
         try:
-            return self.files(self.wait(job))
+            while not job.ended:
+                if stopping and stopping.is_set():
+                    raise CancelledError(f"{job.name}: was stopped")
+                with suppress(DeadlineError):
+                    job = self.wait(job, _STOP_S if stopping else float("inf"))
+            return self.files(job)
         finally:
             with suppress(StavosError), our_errors():
                 self._send("DeleteJob", pb.DeleteJobRequest(id=job.id), _CALL_S)
@@ -99,13 +110,15 @@ class Client:
     ) -> Job:
         """`settings` are the fields of `Settings`, and `guide` may be a path."""
         uris = [source] if isinstance(source, str) and "://" in source else []
-        paths = [] if uris else source if isinstance(source, list) else files_of(Path(source))
+        paths = [] if uris else source if isinstance(source, list) else parts_of(Path(source))
         if len(paths) > 1:
             name = name or paths[0].absolute().parent.name
+        elif paths and screen and not well:
+            name = name or telling_name(paths[0])
         spec = to_message(
             pb.JobSpec,
             request_id=request_id or uuid.uuid4().hex,
-            source={"name": name, "uris": uris},
+            source={"name": readable(name), "uris": uris},
             settings=Settings.of(**settings),
             assay=pb.ASSAY_BLASTOCYST if blastocyst else pb.ASSAY_HEART,
             screen_id=_id(screen),
@@ -118,7 +131,7 @@ class Client:
             try:
                 for path in paths:
                     with path.open("rb") as file:
-                        for chunk in chunks_of(path.name, file):
+                        for chunk in chunks_of(flat_name(path), file):
                             yield pb.SubmitJobRequest(chunk=chunk)
             except OSError as error:  # gRPC would hide it behind a cancelled call
                 unreadable.append(error)
@@ -257,12 +270,13 @@ class Client:
         return self._retry(lambda: collect(self._send(method, request, _TRANSFER_S)))
 
     def _retry(self, attempt: Callable[[], T]) -> T:
-        give_up, delay_s = time.monotonic() + self._patience_s, 0.1
+        give_up, delay_s = float("inf"), 0.1
         while True:
             try:
                 with our_errors():
                     return attempt()
             except (UnavailableError, OverloadedError) as error:
+                give_up = min(give_up, time.monotonic() + self._patience_s)
                 if time.monotonic() + delay_s > give_up:
                     raise type(error)(f"{self._address}: {error}") from None
             time.sleep(delay_s * random.uniform(0.5, 1))

@@ -31,7 +31,7 @@ from stavos.heart.verdict import measure
 from stavos.networks.backend import LocalBackend, Models
 from stavos.recordings import open_recording
 from stavos.recordings.footage import Footage
-from stavos.recordings.names import files_of
+from stavos.recordings.parts import parts_of
 from stavos.recordings.recording import Recording
 from stavos.reports.recording import render_recording
 from stavos.reports.screen import render_screen
@@ -133,7 +133,7 @@ def analyze(
     chosen = Settings.of(**settings)
     paths = [Path(source)] if isinstance(source, Path | str) else list(source)
     recording = open_recording(
-        files_of(paths[0]) if len(paths) == 1 else paths, chosen.selection, name
+        parts_of(paths[0]) if len(paths) == 1 else paths, chosen.selection, name
     )
     hearts, files = analyze_hearts(local_stages(Models(str(model), device)), recording, chosen)
     analysis = Analysis(hearts, {one.name: one.content for one in files})

@@ -20,6 +20,10 @@ class NotConfiguredError(InputError):
     code = "FAILED_PRECONDITION"
 
 
+class AlreadyExistsError(InputError):
+    code = "ALREADY_EXISTS"
+
+
 class DeniedError(InputError):
     code = "PERMISSION_DENIED"
 

@@ -21,7 +21,7 @@ class File:
             raise InputError(f"{path}: no such file")
         if path.stat().st_size > MAX_SMALL_FILE_BYTES:
             raise InputError(f"{path.name}: is past the limit of {MAX_SMALL_FILE_BYTES:,} bytes")
-        return cls(path.name, path.read_bytes())
+        return cls(path.name.encode(errors="replace").decode(), path.read_bytes())
 
 
 @dataclass(frozen=True)

@@ -217,3 +217,31 @@ def test_the_compose_command_parses():
     scraped = yaml.safe_load((DEPLOY / "prometheus" / "prometheus.yml").read_text())
     (target,) = scraped["scrape_configs"][0]["static_configs"][0]["targets"]
     assert build_parser().parse_args(command[1:]).metrics_listen == target
+
+
+def test_the_gpu_overlay_fits_what_kuberay_does():
+    deploy = Path(__file__).parents[2] / "deploy/k8s"
+    service, policy = yaml.safe_load_all((deploy / "overlays/gpu/ray-service.yaml").read_text())
+    (head,) = service["spec"]["rayClusterConfig"]["headGroupSpec"]["template"]["spec"]["containers"]
+    served = {
+        (one["name"], one["port"]) for one in service["spec"]["serveService"]["spec"]["ports"]
+    }
+    assert served <= {(one["name"], one["containerPort"]) for one in head["ports"]}
+    admitted = [one["podSelector"]["matchLabels"] for one in policy["spec"]["ingress"][0]["from"]]
+    assert {"app.kubernetes.io/component": "kuberay-operator"} in admitted
+
+
+def test_the_fewest_gateways_can_fill_every_replica():
+    pytest.importorskip("ray")
+    from stavos.services.segmenter.ray_replica import TARGET_CLIPS
+
+    deploy = Path(__file__).parents[2] / "deploy/k8s"
+    workers, gateways, replicas = (
+        int(re.search(pattern + r"(\d+)", (deploy / name).read_text())[1])
+        for name, pattern in (
+            ("base/kustomization.yaml", "STAVOS_WORKERS="),
+            ("base/gateway.yaml", "minReplicas: "),
+            ("overlays/gpu/ray-service.yaml", "cuda, replicas: "),
+        )
+    )
+    assert workers * gateways >= TARGET_CLIPS * replicas

@@ -4,6 +4,11 @@ import tifffile
 
 from stavos.errors import InputError
 from stavos.experiments.finding import find_recordings
+from stavos.recordings import open_recording
+from stavos.recordings.footage import Footage
+from stavos.settings import File
+from stavos.storage.output import write_files
+from tests.real import CASES
 
 
 def found(root, names, **options):
@@ -75,3 +80,39 @@ def test_guides_beside_recordings(tmp_path):
     )
     guides = {name: one.guide and one.guide.name for name, one in recordings.items()}
     assert guides == {"fish": None, "fish_2": "fish_2_31.json", "camera": None, "B01": "B1_4.json"}
+
+
+@pytest.mark.parametrize("layout", ["operetta", "imagexpress", "incell", "zen_split_two_sites"])
+def test_imagers_folders(data, layout):
+    recordings, zen = find_recordings(CASES / "layouts" / layout), layout.startswith("zen")
+    wells = ["B02", "B03", "C02", "C03", "D02", "D03"]
+    assert sorted(one.place.well for one in recordings) == sorted(wells * (2 if zen else 1))
+    assert len({one.place.name for one in recordings}) == len(recordings)
+    assert {len(Footage(open_recording(one.paths))) for one in recordings} == {5 if zen else 8}
+
+
+@pytest.mark.parametrize(
+    ("folder", "wells"), [("mm_split", ["A01"]), ("mm_two_channels", ["A01", "A02"])]
+)
+def test_a_split_stack_is_one_recording(data, folder, wells):
+    assert [one.place.name for one in find_recordings(CASES / "files" / folder)] == wells
+
+
+def test_every_recording_gets_one_row_and_the_rest_is_named(tmp_path):
+    videos = ["A01.wmv", "A02.mpg", "A03.gif", "A04.avi", "A05.cine", "overview.png"]
+    frames = [f"B01/{index}.png" for index in range(4)] + [
+        f"r03c01f01p01-ch1sk{index}.tiff" for index in (1, 2)
+    ]
+    (tmp_path / "latest").symlink_to("run1")
+    (tmp_path / "loop").symlink_to(".")
+    write_files(
+        tmp_path / "run1",
+        [File(name, b"") for name in ("masks.tif", "overlay.gif", "summary.json")],
+    )
+    passed = {}
+    recordings = found(
+        tmp_path, [f"run1/{name}" for name in videos + frames], pass_over=passed.__setitem__
+    )
+    assert sorted(recordings) == ["A01", "A02", "A03", "A04", "B01", "C01"]
+    assert all(one.source.startswith("run1/") for one in recordings.values())
+    assert sorted(passed) == ["latest", "loop", "run1/A05.cine", "run1/overview.png"]

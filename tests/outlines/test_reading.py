@@ -16,6 +16,8 @@ SHAPE = (60, 80)
 BOX = np.zeros(SHAPE, bool)
 BOX[10:41, 20:61] = True
 CORNERS = [[20, 10], [60, 10], [60, 40], [20, 40]]
+#: ImageJ's whole numbers are the corners of pixels, and LabelMe's their centres.
+EDGES = np.array([[20, 10], [61, 10], [61, 41], [20, 41]])
 
 
 def png(pixels, mode=None):
@@ -35,7 +37,7 @@ def labelme(*shapes, **fields):
 def roi_set(*names):
     with zipfile.ZipFile(content := BytesIO(), "w") as archive:
         for name in names:
-            roi = ImagejRoi.frompoints(np.add(CORNERS, 0.5 if name == "Ventricle" else 9.5), t=6)
+            roi = ImagejRoi.frompoints(EDGES + (0 if name == "Ventricle" else 9), t=6)
             archive.writestr(f"{name}.roi", roi.tobytes())
     return content.getvalue()
 
@@ -66,7 +68,7 @@ def roi_set(*names):
         ("a.png", png(BOX.astype(np.uint8))),
         ("a.PNG", png(255 * BOX.astype(np.uint8), "RGBA")),
         ("a.png", png(BOX.astype(np.uint16) * 65535)),
-        ("a.roi", ImagejRoi.frompoints(np.add(CORNERS, 0.5)).tobytes()),
+        ("a.roi", ImagejRoi.frompoints(EDGES).tobytes()),
         ("RoiSet.zip", roi_set("atrium", "Ventricle")),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

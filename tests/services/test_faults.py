@@ -157,3 +157,22 @@ def test_readiness_follows_the_database_and_liveness_does_not(servers, postgres)
     finally:
         eventually(postgres.accepts)
     eventually(lambda: health(server.address) == "SERVING")
+
+
+def test_a_full_store_shows_an_error_and_the_result_waits(servers, small_video, tmp_path):
+    (tmp_path / "full").touch()
+    (tmp_path / "sitecustomize.py").write_text(
+        "import errno, os, sys\n"
+        "def hook(event, args):\n"
+        f"    full = event == 'open' and os.path.exists('{tmp_path}/full')\n"
+        "    if full and 'attempt-' in str(args[0]):\n"
+        "        raise OSError(errno.ENOSPC, 'No space left on device')\n"
+        "sys.addaudithook(hook)\n"
+    )
+    server = servers.serve("all", env=os.environ | {"PYTHONPATH": str(tmp_path)}).ready()
+    with Client(server.address) as client:
+        job = client.submit(small_video)
+        eventually(lambda: client.get(job).error_code == "RESOURCE_EXHAUSTED")
+        (tmp_path / "full").unlink()
+        job = client.wait(job)
+    assert (job.state, job.attempts, job.error) == ("succeeded", 1, "")

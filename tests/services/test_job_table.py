@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from stavos.errors import InputError, NotFoundError, OverloadedError
+from stavos.errors import InputError, NotFoundError, OverloadedError, UnavailableError
 from stavos.services.gateway.database import METADATA, Database
 from stavos.services.gateway.jobs import JobTable, NewJob
 from stavos.services.gateway.leases import Leases
@@ -149,3 +149,16 @@ def test_store_and_sweep(kind, servers, tmp_path, monkeypatch):
         with Client(servers.serve("all", "--store", "s3://jobs/served").ready().address) as client:
             assert b'"beating"' in client.fetch(tmp_path / "v.avi")[-1].content
         assert not list(open_store("s3://jobs/served").parts())
+
+
+def test_keys_that_s3_did_not_delete_are_an_error(servers, monkeypatch):
+    for name, value in start_s3(servers).items():
+        monkeypatch.setenv(name, value)
+    store = open_store("s3://jobs/lab")
+    store.put("job/input/heart.avi", [b"frames"])
+    store._client.meta.events.register(
+        "after-call.s3.DeleteObjects",
+        lambda parsed, **_: parsed.update(Errors=[{"Code": "AccessDenied"}]),
+    )
+    with pytest.raises(UnavailableError, match="AccessDenied"):
+        store.remove("job")

@@ -16,6 +16,7 @@ import tifffile
 
 import stavos
 from stavos.client import Client
+from stavos.errors import AlreadyExistsError
 from stavos.imaging.geometry import iou
 from stavos.outlines.reading import labelme_document
 from stavos.phantom.plate import write_plate
@@ -77,6 +78,8 @@ def test_a_job_database_with_a_screen(released, servers, database_url, tmp_path)
         )
         video = tmp_path / "plate" / "A01.avi"
         assert client.submit(video, screen=screen, well="A01", request_id="A01").id == jobs[-1]
+        with pytest.raises(AlreadyExistsError):
+            client.submit(video.with_stem("A02"), screen=screen, well="A01", request_id="A01")
         assert client.analyze(video).summary.status == "beating"
 
 

@@ -3,6 +3,7 @@
 import gc
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 from stavos import __version__
 from stavos.cli import analysis, blastocyst, serving, training
@@ -27,6 +28,8 @@ def run() -> int:
     """`main`, in a process of its own."""
     # Imports make many objects and no garbage, and the last collection frees nothing that we need.
     gc.set_threshold(50_000)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a path that is not UTF-8
     status = main()
     gc.freeze()
     return status

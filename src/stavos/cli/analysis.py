@@ -5,6 +5,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from stavos.cli.options import (
@@ -19,7 +20,7 @@ from stavos.cli.options import (
 )
 from stavos.errors import InputError
 from stavos.results import Summary
-from stavos.runtime.process import reuse_memory
+from stavos.runtime.process import interruptible, reuse_memory
 from stavos.storage.results import read_summaries
 
 _INPUT = "a video, a stack or a folder of frames"
@@ -53,6 +54,9 @@ def add_commands(add: AddCommand) -> None:
     parser.add_argument("--q10", type=number, help="also give rates at 28 °C, by this Q10")
     parser.add_argument(
         "--media", action="store_true", help="also draw each recording's three GIFs"
+    )
+    parser.add_argument(
+        "--watch", action="store_true", help="follow a robot that is still writing, until Ctrl-C"
     )
     parser.add_argument(
         "--workers", type=count, metavar="N", help="recordings at a time (default: every core)"
@@ -96,7 +100,7 @@ def analyze(options: Namespace) -> None:
         from stavos.client import Client
 
         check_writable(options.out, RECORDING_FILES)
-        with Client(options.server, patience_s=10) as client:
+        with interruptible(), Client(options.server, patience_s=10) as client:
             write_files(options.out, client.fetch(options.input, **settings), RECORDING_FILES)
     else:
         from stavos import embedded
@@ -125,10 +129,11 @@ def screen(options: Namespace) -> None:
     from stavos.settings import Settings
 
     _check_server(options)
-    names = ("folder", "out", "plate_map", "q10", "model", "device", "server", "workers")
+    names = ("folder", "out", "plate_map", "q10", "model", "device", "server", "workers", "watch")
     settings = Settings(**reading(options), media=options.media, rhythm_only=options.rhythm_only)
     job = screening.Screening(settings=settings, **{name: getattr(options, name) for name in names})
-    plate = screening.screen(job, _Progress())
+    with interruptible():
+        plate = screening.screen(job, _Progress(), partial(print, file=sys.stderr))
     for one in plate.wells:
         if one.summary.status == "failed":
             print(f"failed: {one.summary.reason}", file=sys.stderr)

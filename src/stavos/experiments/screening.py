@@ -1,209 +1,157 @@
-"""Screen a folder on every core, or on a server, and resume where a run broke off."""
+"""Screen a folder: resume where a run broke off, or follow a robot that is still writing."""
 
-import hashlib
-import json
-import multiprocessing
-import os
-import threading
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import (
-    FIRST_COMPLETED,
-    Executor,
-    Future,
-    ProcessPoolExecutor,
-    ThreadPoolExecutor,
-    wait,
-)
-from concurrent.futures.process import BrokenProcessPool
+import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
-from stavos import __version__
-from stavos.errors import (
-    InputError,
-    OverloadedError,
-    StavosError,
-    UnauthenticatedError,
-    UnavailableError,
-)
+from stavos.errors import InputError
 from stavos.experiments.analysis import report_screen
-from stavos.experiments.finding import Found, find_recordings
+from stavos.experiments.finding import Found, NoRecordingsError, find_recordings
 from stavos.experiments.plate import Plate, PlateMap, in_plate_order, well_results
 from stavos.experiments.plate_map import read_plate_map
-from stavos.networks.paths import model_identity
-from stavos.results import Status, Summary
-from stavos.runtime.crashes import given_up, may_start
-from stavos.runtime.process import core_count
-from stavos.settings import File, Settings
-from stavos.storage.output import (
-    RECORDING_FILES,
-    SCREEN_FILES,
-    check_writable,
-    is_intact,
-    remove_files,
-    write_files,
-)
-from stavos.storage.results import read_summaries
+from stavos.experiments.resuming import claim, holds_results, kept, stamp_of
+from stavos.experiments.working import Screening, analyze_all, maker_of
+from stavos.recordings.names import readable
+from stavos.results import Flag, Status, Summary
+from stavos.settings import File
+from stavos.storage.output import RECORDING_FILES, SCREEN_FILES, check_writable, write_files
 
-#: In each recording's folder: what its result was made from, and the files that it has.
-_STAMP = ".stavos-input.json"
-_SERVER_THREADS = 8
+__all__ = ["Screening", "screen"]
 
+#: A watched recording is complete once it has not changed for the first time. If it looks
+#: unfinished, it gets no row until the second has passed.
+_QUIET_S, _GIVEN_UP_S = 3.0, 60.0
+_POLL_S = 1.0
+#: A watch writes its tables after at most so many recordings.
+_BATCH = 24
 
-@dataclass(frozen=True)
-class Screening:
-    folder: Path
-    out: Path
-    settings: Settings = Settings()
-    plate_map: Path | None = None
-    q10: float | None = None
-    model: str = "compact"
-    device: str = "cpu"
-    server: str | None = None
-    workers: int | None = None
+Progress = Callable[[int, int], None]
 
 
 def screen(
-    job: Screening, progress: Callable[[int, int], None] = lambda done, total: None
+    job: Screening,
+    progress: Progress = lambda done, total: None,
+    say: Callable[[str], None] = lambda line: None,
 ) -> Plate:
-    """`progress` is told how many of the recordings that need work are done."""
-    from stavos.embedded import LocalStages
-
-    plate_map = read_plate_map(File.read(job.plate_map)) if job.plate_map else PlateMap()
-    plate = Plate(job.folder.resolve().name, (), plate_map, job.q10)
-    recordings = find_recordings(job.folder, job.settings.channel)
-    if plate_map.treatments and not any(one.place.well for one in recordings):
-        raise InputError(f"{plate.name}: no recording is named for a well, so the map cannot apply")
-    check_writable(job.out, SCREEN_FILES)
-    for one in recordings:
-        check_writable(job.out / one.place.name, RECORDING_FILES)
-
-    maker = _maker(job)
-    stamps = {one.place.name: _stamp(one, job.settings, maker) for one in recordings}
-    summaries = {
-        name: kept for name, stamp in stamps.items() if (kept := _kept(job.out / name, stamp))
-    }
-    waiting = [one for one in recordings if one.place.name not in summaries]
-    if waiting:  # tables that no longer match the folders must not outlive an interruption
-        remove_files(job.out, SCREEN_FILES)
-    progress(0, len(waiting))
-    for done, (one, summary) in enumerate(_run(job, waiting, stamps), 1):
-        summaries[one.place.name] = summary
-        if summary[0].status is Status.FAILED:
-            remove_files(job.out / one.place.name, (_STAMP, *RECORDING_FILES))
-        progress(done, len(waiting))
-
-    wells = (
-        row
-        for one in recordings
-        for row in well_results(
-            one.place, one.source, one.guide.name if one.guide else "", summaries[one.place.name]
-        )
-    )
-    plate = replace(plate, wells=in_plate_order(wells))
-    write_files(job.out, report_screen(LocalStages(), plate))
-    return plate
+    """`progress` is told how many of the recordings that need work are done, and `say` what was
+    passed over. A recording that fails has a `failed` row, and its folder keeps any earlier result.
+    """
+    run = _Run(job, progress, say)
+    if not job.watch:
+        recordings = run.survey()
+        run.analyze(recordings)
+        plate = run.plate(recordings)
+        failed = all(one.summary.status is Status.FAILED for one in plate.wells)
+        if not (failed and holds_results(job.out)):
+            run.report(plate)
+        if failed:
+            raise InputError(f"every recording failed; the first: {plate.wells[0].summary.reason}")
+        return plate
+    if not job.folder.is_dir():
+        raise InputError(f"{job.folder.name}: no such folder")
+    with suppress(KeyboardInterrupt):
+        while True:
+            if not run.follow():
+                time.sleep(_POLL_S)
+    run.follow(analyze=False)
+    return run.reported
 
 
-def _maker(job: Screening) -> str:
-    """The release and the model that would analyse a well now."""
-    if not job.server:
-        return f"{__version__} {model_identity(job.model)} {job.device}"
-    from stavos.client import Client
+class _Run:
+    def __init__(self, job: Screening, progress: Progress, say: Callable[[str], None]) -> None:
+        self._job, self._progress, self._say, self._said = job, progress, say, set[str]()
+        plate_map = read_plate_map(File.read(job.plate_map)) if job.plate_map else PlateMap()
+        self.reported = Plate(readable(job.folder.resolve().name), (), plate_map, job.q10)
+        check_writable(job.out, SCREEN_FILES)
+        #: Each recording's stamp as last seen; and for each stamp, since when, and its result.
+        self._stamps, self._since_s = dict[str, str](), dict[str, float]()
+        self._results = dict[str, tuple[Summary, ...]]()
 
-    with Client(job.server) as client:
-        return f"{job.server} {client.describe()}"
+    def _once(self, line: str) -> None:
+        if line not in self._said:
+            self._said.add(line)
+            self._say(line)
 
+    def survey(self) -> list[Found]:
+        def passed_over(name: str, why: str) -> None:
+            self._once(f"passed over {name}: it {why}")
 
-def _stamp(one: Found, settings: Settings, maker: str) -> str:
-    """By size and time, as make and rsync go: reading a plate again would take most of a run."""
-    paths = [*one.paths, *filter(None, [one.guide])]
-    states = [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns) for path in paths]
-    return hashlib.sha256(repr((states, one.source, settings, maker)).encode()).hexdigest()
-
-
-def _kept(folder: Path, stamp: str) -> tuple[Summary, ...] | None:
-    with suppress(OSError, ValueError, KeyError):
-        saved = json.loads((folder / _STAMP).read_bytes())
-        if saved["stamp"] == stamp and is_intact(folder, saved["files"]):
-            return read_summaries(lambda name: (folder / name).read_bytes())
-    return None
-
-
-def _run(
-    job: Screening, waiting: list[Found], stamps: dict[str, str]
-) -> Iterator[tuple[Found, tuple[Summary, ...]]]:
-    width = job.workers or (_SERVER_THREADS if job.server else core_count())
-    left, crashes = deque(waiting), Counter[str]()
-    while left:
-        running: dict[Future[tuple[Summary, ...]], Found] = {}
-        pool = _pool(job, min(width, len(left)))
-        try:
-            while left or running:
-                busy = [crashes[one.place.name] for one in running.values()]
-                if left and (reason := given_up(left[0].source, crashes[left[0].place.name])):
-                    yield left.popleft(), (Summary(Status.FAILED, reason),)
-                elif left and len(busy) < width and may_start(crashes[left[0].place.name], busy):
-                    future = pool.submit(_analyze, job, left[0], stamps[left[0].place.name])
-                    running[future] = left.popleft()
-                else:
-                    for future in wait(running, return_when=FIRST_COMPLETED).done:
-                        summary = future.result()
-                        yield running.pop(future), summary
-        except BrokenProcessPool:
-            crashes.update(one.place.name for one in running.values())
-            left.extendleft(running.values())
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
-def _pool(job: Screening, width: int) -> Executor:
-    if job.server:
-        return ThreadPoolExecutor(width)
-    return ProcessPoolExecutor(width, multiprocessing.get_context("spawn"), _start_worker)
-
-
-def _start_worker() -> None:
-    import signal
-
-    from stavos.runtime.process import reuse_memory, use_one_thread
-
-    def follow_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent
-        parent.join()
-        os._exit(1)
-
-    use_one_thread()
-    reuse_memory()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # A worker that outlived a killed run would write beside the run that resumes it.
-    threading.Thread(target=follow_parent, daemon=True).start()
-
-
-def _analyze(job: Screening, one: Found, stamp: str) -> tuple[Summary, ...]:
-    try:
-        settings = vars(one.settings(job.settings))
-        if job.server:
-            from stavos.client import Client
-
-            with Client(job.server) as client:
-                files = client.fetch(one.paths, name=one.source, **settings)
-        else:
-            from stavos.embedded import analyze
-
-            made = analyze(
-                one.paths, name=one.source, model=job.model, device=job.device, **settings
+        job = self._job
+        recordings = find_recordings(job.folder, job.settings.channel, passed_over)
+        if self.reported.plate_map.treatments and not any(one.place.well for one in recordings):
+            raise InputError(
+                f"{self.reported.name}: no recording is named for a well, so the map cannot apply"
             )
-            files = [File(*file) for file in made.files.items()]
-    except (UnavailableError, OverloadedError, UnauthenticatedError):
-        raise  # every well would fail alike
-    except StavosError as error:
-        return (Summary(Status.FAILED, str(error)),)
-    except Exception as error:  # a fault of ours in one well must not cost the plate
-        return (Summary(Status.FAILED, f"{one.source}: internal error: {error!r}"),)
-    saved = json.dumps({"stamp": stamp, "files": [file.name for file in files]}).encode()
-    write_files(job.out / one.place.name, [*files, File(_STAMP, saved)], RECORDING_FILES)
-    return read_summaries({file.name: file.content for file in files}.__getitem__)
+        maker = maker_of(job)
+        stamps = {one.place.name: stamp_of(one, job.settings, maker) for one in recordings}
+        fresh = {name: one for name, one in stamps.items() if self._stamps.get(name) != one}
+        for name, stamp in fresh.items():
+            check_writable(job.out / name, RECORDING_FILES)
+            self._since_s[stamp] = time.monotonic()
+            self._results.pop(stamp, None)
+            if earlier := kept(job.out / name, stamp):
+                self._results[stamp] = earlier
+        claim(job.out, job.folder, recordings)
+        self._stamps = stamps
+        return recordings
+
+    def _result(self, one: Found) -> tuple[Summary, ...]:
+        return self._results.get(self._stamps[one.place.name], ())
+
+    def analyze(self, recordings: list[Found]) -> None:
+        waiting = [one for one in recordings if not self._result(one)]
+        self._progress(0, len(waiting))
+        for done, (one, summaries) in enumerate(analyze_all(self._job, waiting, self._stamps), 1):
+            self._results[self._stamps[one.place.name]] = summaries
+            earlier = self._job.out / one.place.name / "summary.json"
+            if summaries[0].status is Status.FAILED and earlier.exists():
+                self._once(
+                    f"{one.place.name} failed; its folder keeps the result of an earlier run"
+                )
+            self._progress(done, len(waiting))
+
+    def plate(self, recordings: list[Found]) -> Plate:
+        wells = (
+            row
+            for one in recordings
+            for row in well_results(
+                one.place,
+                one.source,
+                readable(one.guide.name) if one.guide else "",
+                self._result(one),
+            )
+        )
+        return replace(self.reported, wells=in_plate_order(wells))
+
+    def report(self, plate: Plate) -> None:
+        from stavos.embedded import LocalStages
+
+        write_files(self._job.out, report_screen(LocalStages(), plate))
+        self.reported = plate
+
+    def follow(self, analyze: bool = True) -> bool:
+        """Bring the tables up to date, and analyse some complete recordings if there are any."""
+        try:
+            recordings = self.survey()
+        except (
+            FileNotFoundError,
+            NoRecordingsError,
+        ):  # the robot renamed a file, or has yet to start
+            return False
+        now, most = time.monotonic(), max(len(one.paths) for one in recordings)
+        shown, ready = [], []
+        for one in recordings:
+            quiet_s, result = now - self._since_s[self._stamps[one.place.name]], self._result(one)
+            short = 1 < len(one.paths) < most
+            broken = result and (
+                result[0].status is Status.FAILED or Flag.TRUNCATED in result[0].flags
+            )
+            if quiet_s > _GIVEN_UP_S or not (short or broken):
+                shown += [one] if result else []
+                ready += [one] if not result and quiet_s > _QUIET_S else []
+        if (plate := self.plate(shown)) != self.reported:
+            self.report(plate)
+        if ready and analyze:
+            self.analyze(ready[:_BATCH])
+        return bool(ready)

@@ -6,7 +6,7 @@ import numpy as np
 from stavos.arrays import Floats
 from stavos.heart.observation import TRACKED, Observation, Shapes, Tracking
 from stavos.heart.rhythm.beats import Beats
-from stavos.imaging.geometry import axes, scale_of
+from stavos.imaging.geometry import axes
 from stavos.results import Beat, Pumping
 
 _NL_PER_UM3 = 1e-6
@@ -15,9 +15,14 @@ _NL_PER_UM3 = 1e-6
 def measure_shapes(observation: Observation, tracking: Tracking | None) -> Shapes:
     if tracking is None:
         return Shapes(*np.full((4, len(observation.times_s)), np.nan))
-    scale = scale_of(observation.placements(tracking.masks.shape[1])[0])
-    areas = np.array([cv2.sumElems(mask)[0] for mask in tracking.masks]) / 255 * scale**2
-    major, minor = np.array([axes(mask) for mask in tracking.masks]).T * scale
+    # Lengths are in pixel widths, whatever a pixel's height.
+    stretches = observation.placements(tracking.masks.shape[1])[..., :2] * [
+        [1],
+        [observation.pixel_aspect],
+    ]
+    areas = np.array([cv2.sumElems(mask)[0] for mask in tracking.masks]) / 255
+    areas *= np.abs(np.linalg.det(stretches))
+    major, minor = np.array(list(map(axes, tracking.masks, stretches))).T
     # An outline that the crop or the frame cuts off is not the whole ventricle.
     rim = np.concatenate(
         [tracking.masks[:, [0, -1]], tracking.masks[:, :, [0, -1]].swapaxes(1, 2)], 1

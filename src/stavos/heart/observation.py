@@ -54,6 +54,7 @@ class Observation:
     guide_confidence: float = 0.0
     guide_beats: bool = False
     outlined: bool = True
+    pixel_aspect: float = 1.0
 
     def placements(self, size_px: int, zoom: float = 1.0) -> Floats:
         """T x 2 x 3, for a crop of `size_px` that is `zoom` times as wide as the segmenter's."""

@@ -47,7 +47,12 @@ def prepare(
 ) -> Prepared:
     times_s, outline, guide_frame = footage.times_s(settings.fps), None, settings.guide_frame
     if settings.guide:
-        outline = read_outline(settings.guide.name, settings.guide.content, footage.shape)
+        outline = read_outline(
+            settings.guide.name,
+            settings.guide.content,
+            footage.shape,
+            has_planes=settings.plane is not None,
+        )
         guide_frame = frame_of(outline, settings.guide.name, guide_frame, footage)
     if guide_frame is not None and guide_frame >= len(footage):
         raise InputError(f"guide frame {guide_frame} is past the last frame, {len(footage) - 1}")
@@ -76,6 +81,7 @@ def prepare(
         um_per_px=settings.um_per_px or footage.recording.um_per_px,
         temperature_c=footage.recording.temperature_c,
         truncated=footage.truncated,
+        pixel_aspect=footage.recording.pixel_aspect,
         frozen_frames=tuple(np.flatnonzero(frozen).tolist()),
         heart_count={Activity.BEATING: len(hearts), Activity.EMPTY: 0}.get(activity),
         outlined=not settings.rhythm_only,

@@ -135,13 +135,17 @@ def paste(crop: Array, placement: Floats, shape: tuple[int, int]) -> Array:
     return np.pad(rows, ((top, shape[0] - top - len(rows)), (0, 0)))
 
 
-def axes(mask: Array) -> tuple[float, float]:
-    """Full major and minor axes of the ellipse that has the (soft) mask's second moments."""
+def axes(mask: Array, stretch: Floats | None = None) -> tuple[float, float]:
+    """Full major and minor axes of the ellipse that has the (soft) mask's second moments.
+
+    `stretch` is 2 x 2, and takes the mask's pixels to the units wanted.
+    """
     moments = cv2.moments(mask.astype(np.float32))
     if moments["m00"] <= 0:
         return 0.0, 0.0
-    mean = (moments["mu20"] + moments["mu02"]) / 2
-    spread = np.hypot((moments["mu20"] - moments["mu02"]) / 2, moments["mu11"])
+    second = np.array([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]])
+    (xx, xy), (_, yy) = second if stretch is None else stretch @ second @ stretch.T
+    mean, spread = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
     major, minor = 4 * np.sqrt(np.maximum([mean + spread, mean - spread], 0) / moments["m00"])
     return float(major), float(minor)
 

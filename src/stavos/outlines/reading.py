@@ -35,7 +35,11 @@ class Outline:
 
 
 def read_outline(
-    name: str, content: bytes, shape: tuple[int, int], label: str = "ventricle"
+    name: str,
+    content: bytes,
+    shape: tuple[int, int],
+    label: str = "ventricle",
+    has_planes: bool = False,
 ) -> Outline:
     """One chamber's outline, for frames of `shape` (height, width)."""
     suffix = PurePath(name).suffix.lower()
@@ -47,7 +51,10 @@ def read_outline(
         if suffix == ".json":
             outline = _labelme(json.loads(content), shape, label)
         elif suffix in (".roi", ".zip"):
-            outline = _imagej(content, suffix, shape, label)
+            from stavos.outlines.imagej import read_roi
+
+            roi = _only_roi(content, label) if suffix == ".zip" else content
+            outline = Outline(*read_roi(roi, shape, has_planes))
         else:
             outline = Outline(_mask_image(content, shape))
         area = np.count_nonzero(outline.mask)
@@ -126,12 +133,14 @@ def _pick(names: list[str], label: str) -> list[int]:
 
 
 def _labelme(document: dict[str, Any], shape: tuple[int, int], label: str) -> Outline:
-    height, width = document.get("imageHeight"), document.get("imageWidth")
-    _check_shape((height or shape[0], width or shape[1]), shape)
+    height, width = document.get("imageHeight") or shape[0], document.get("imageWidth") or shape[1]
+    _check_shape((round(float(height)), round(float(width))), shape)
     shapes = document["shapes"]
     mask = np.zeros(shape, bool)
     for index in _pick([str(one.get("label")) for one in shapes], label):
         kind, points = shapes[index].get("shape_type"), np.array(shapes[index]["points"], float)
+        if not np.isfinite(points).all():
+            raise InputError("has a point with no coordinates; draw the outline again")
         if kind == "mask":
             patch = _picture(base64.b64decode(shapes[index]["mask"])) > 0
             shift = np.column_stack([np.eye(2), np.floor(points.min(0))])
@@ -141,7 +150,7 @@ def _labelme(document: dict[str, Any], shape: tuple[int, int], label: str) -> Ou
             points = _ellipse(points[0], np.full(2, np.linalg.norm(points[1] - points[0])))
         elif kind == "rectangle":
             points = _box(points.min(0), points.max(0))
-        elif kind not in ("polygon", None):
+        elif kind not in ("polygon", "oriented_rectangle", None):
             raise InputError(f"its {kind} encloses no area; draw a polygon")
         mask |= fill_polygon(points, shape)
     embedded = document.get("imageData")
@@ -149,38 +158,19 @@ def _labelme(document: dict[str, Any], shape: tuple[int, int], label: str) -> Ou
     return Outline(mask, parse_guide_name(document.get("imagePath") or "").frame, picture)
 
 
-def _imagej(content: bytes, suffix: str, shape: tuple[int, int], label: str) -> Outline:
-    from roifile import ROI_TYPE, ImagejRoi
-
-    if suffix == ".zip":
-        with zipfile.ZipFile(BytesIO(content)) as archive:
-            members = [
-                one
-                for one in archive.infolist()
-                if one.filename.lower().endswith(".roi") and "._" not in one.filename
-            ]
-            if sum(one.file_size for one in members) > MAX_SMALL_FILE_BYTES:
-                raise InputError(f"unpacks past the limit of {MAX_SMALL_FILE_BYTES:,} bytes")
-            chosen = _pick([PurePath(one.filename).stem for one in members], label)
-            if not chosen:
-                raise InputError("holds no ROI")
-            content = archive.read(members[chosen[0]])
-    roi = ImagejRoi.frombytes(content)
-    if roi.roitype in (ROI_TYPE.LINE, ROI_TYPE.POLYLINE, ROI_TYPE.FREELINE, ROI_TYPE.POINT):
-        raise InputError(f"its {roi.roitype.name.lower()} encloses no area; draw a polygon")
-    if roi.roitype == ROI_TYPE.OVAL:
-        low, high = np.array([roi.left, roi.top], float), np.array([roi.right, roi.bottom], float)
-        paths = [_ellipse((low + high) / 2, (high - low) / 2)]
-    else:
-        paths = [np.asarray(path, float) for path in roi.coordinates(multi=True)]
-    if min(path.min() for path in paths) >= 0 and any(
-        (path.max(0) > 1.1 * np.array(shape[::-1])).any() for path in paths
-    ):
-        raise InputError(f"lies outside the recording's {shape[1]} x {shape[0]} frame")
-    # ImageJ's whole numbers are pixel corners, and it counts frames from 1.
-    mask = np.logical_xor.reduce([fill_polygon(path - 0.5, shape) for path in paths])
-    position = roi.t_position or roi.position or roi.z_position
-    return Outline(mask, position - 1 if position else None)
+def _only_roi(content: bytes, label: str) -> bytes:
+    with zipfile.ZipFile(BytesIO(content)) as archive:
+        members = [
+            one
+            for one in archive.infolist()
+            if one.filename.lower().endswith(".roi") and "._" not in one.filename
+        ]
+        if sum(one.file_size for one in members) > MAX_SMALL_FILE_BYTES:
+            raise InputError(f"unpacks past the limit of {MAX_SMALL_FILE_BYTES:,} bytes")
+        chosen = _pick([PurePath(one.filename).stem for one in members], label)
+        if not chosen:
+            raise InputError("holds no ROI")
+        return archive.read(members[chosen[0]])
 
 
 def labelme_document(mask: Array, picture_name: str, png: bytes) -> bytes:

@@ -5,12 +5,14 @@ from importlib import import_module
 from pathlib import Path
 
 from stavos.errors import InputError
-from stavos.recordings.names import files_of
+from stavos.recordings.names import readable
+from stavos.recordings.parts import parts_of
 from stavos.recordings.recording import Recording
 from stavos.settings import Selection
 
 _READERS = {
     **dict.fromkeys((".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm"), "video"),
+    **dict.fromkeys((".wmv", ".asf", ".mpg", ".mpeg", ".gif"), "video"),
     **dict.fromkeys((".tif", ".tiff", ".btf"), "tiff"),
     ".nd2": "nikon",
     ".czi": "zeiss",
@@ -23,8 +25,8 @@ def open_recording(
     source: Path | list[Path], selection: Selection | None = None, name: str = ""
 ) -> Recording:
     """Read the header of a video, a stack, a folder of frames or a list of frames."""
-    paths = source if isinstance(source, list) else files_of(source)
-    name = name or (paths[0] if len(paths) == 1 else paths[0].absolute().parent).name
+    paths = source if isinstance(source, list) else parts_of(source)
+    name = readable(name or (paths[0] if len(paths) == 1 else paths[0].absolute().parent).name)
     suffix = paths[0].suffix.lower()
     try:
         if len(paths) == 1 and suffix not in _READERS:
@@ -36,7 +38,7 @@ def open_recording(
             paths[0] if len(paths) == 1 else paths, selection or Selection()
         )
     except InputError as error:
-        raise InputError(f"{name}: {error}") from error
+        raise InputError(readable(f"{name}: {error}")) from error
     except ModuleNotFoundError as error:
         raise InputError(f"{name}: this format needs the [formats] extra") from error
     except Exception as error:  # each library has its own errors for a damaged file

@@ -1,48 +1,78 @@
-"""A frame a file: numbered images, or an Acquifer well."""
+"""Several files: a frame in each, or the parts of a stack."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import suppress
+from math import prod
+from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from stavos.arrays import Array
 from stavos.errors import InputError
-from stavos.recordings.names import FrameName, in_frame_order, parse_name
-from stavos.recordings.recording import Frame, Recording, check_size, choose
-from stavos.recordings.tiff import open_tiff, page_pixels
+from stavos.recordings import micromanager, ome
+from stavos.recordings.names import TIFF_SUFFIXES, in_frame_order, name_pattern, parse_name
+from stavos.recordings.pages import is_stack, open_tiff, page_pixels, stated_by_camera
+from stavos.recordings.parts import SIDECAR
+from stavos.recordings.planes import Plane, one_series
+from stavos.recordings.recording import Frame, Recording, check_size
 from stavos.settings import Selection
+
+#: Numbers in names are axes, and no clock, if this share of their combinations is there.
+_FULL_GRID = 0.8
 
 
 def read(paths: list[Path], selection: Selection) -> Recording:
-    named = _one_series(paths, selection)
-    check_size(len(named), *read_image(named[0][0]).shape[:2])
+    notes = _notes([path for path in paths if path.name == SIDECAR])
+    paths = in_frame_order(path for path in paths if path.name != SIDECAR)
+    if paths[0].suffix.lower() in TIFF_SUFFIXES and ome.is_spread(paths):
+        return ome.read(paths, selection)
+    if "NDTiffStack" in paths[0].name and is_stack(paths[0]):
+        return micromanager.read(paths, selection)
+    series = _one_series(paths, selection)
+    first, stated = _read(series[0])
+    check_size(len(series), *first.shape[:2])
 
     def frames() -> Iterator[Frame]:
-        for number, (path, fields) in enumerate(named):
+        for number, path in enumerate(series):
             try:
-                pixels = read_image(path)
+                pixels, stated = _read(path)
             except Exception as error:
-                if number < len(named) - 1:  # only the last file can have been cut off
+                if number < len(series) - 1:  # only the last file can have been cut off
                     raise InputError(f"{path.name} cannot be read as an image") from error
                 raise
-            yield Frame(pixels, fields.time_s)
+            elapsed_ms = (notes.get(path.name, {}) | stated).get("ElapsedTime-ms")
+            time_s = parse_name(path).time_s if elapsed_ms is None else float(elapsed_ms) / 1000
+            yield Frame(pixels, time_s)
 
+    fields = parse_name(series[0])
+    um_per_px = fields.um_per_px or micromanager.pixel_size(notes.get(series[0].name, {}) | stated)
     return Recording(
-        paths[0].parent.name,
-        frames,
-        named[0][1].um_per_px,
-        named[0][1].temperature_c,
-        _numbers(named),
+        paths[0].parent.name, frames, um_per_px, fields.temperature_c, _numbers(series)
     )
 
 
-def _numbers(named: list[tuple[Path, FrameName]]) -> list[int] | None:
+def _notes(sidecars: list[Path]) -> dict[str, dict[str, Any]]:
+    """Micro-Manager's, by file name. A run that broke off leaves them unreadable."""
+    notes = {}
+    for path in sidecars:
+        with suppress(ValueError):
+            for key, stated in json.loads(path.read_text("latin-1")).items():
+                if isinstance(stated, dict) and "ElapsedTime-ms" in stated:
+                    name = stated.get("FileName") or key.removeprefix("Metadata-")
+                    notes[PureWindowsPath(name).name] = stated
+    return notes
+
+
+def _numbers(series: list[Path]) -> list[int] | None:
     """From 0, if the names count frames. Time stamps do not."""
     digits = [
-        [fields.index] if fields.index else re.findall(r"\d+", path.stem) for path, fields in named
+        re.findall(r"\d+", path.stem) if (index := parse_name(path).index) is None else [index]
+        for path in series
     ]
     for column in zip(*digits, strict=False):
         numbers = [int(number) - int(column[0]) for number in column]
@@ -54,51 +84,52 @@ def _numbers(named: list[tuple[Path, FrameName]]) -> list[int] | None:
 
 def read_image(path: Path) -> Array:
     """H x W, or H x W x samples."""
-    if path.suffix.lower() in (".tif", ".tiff"):
+    return _read(path)[0]
+
+
+def _read(path: Path) -> tuple[Array, dict[str, Any]]:
+    if path.suffix.lower() in TIFF_SUFFIXES:
         with open_tiff(path) as tiff:
             page = tiff.pages.first
             check_size(1, page.imagelength, page.imagewidth)
             if len(tiff.pages) > 1 and tiff.pages[1].shape == page.shape:
                 raise InputError(f"{path.name} is a stack, not one image")
-            return np.asarray(page_pixels(page))
+            return np.asarray(page_pixels(page)), stated_by_camera(tiff, page)
     with Image.open(path, formats=("PNG", "JPEG", "BMP")) as image:
         check_size(1, image.height, image.width)
-        return np.asarray(image.convert("RGB") if image.mode in ("P", "CMYK") else image)
+        return np.asarray(image.convert("RGB") if image.mode in ("P", "CMYK") else image), {}
 
 
-def _one_series(paths: list[Path], selection: Selection) -> list[tuple[Path, FrameName]]:
-    named = [(path, parse_name(path)) for path in in_frame_order(paths)]
-    acquired = [(path, fields) for path, fields in named if fields.well]
-    if not acquired:
-        return _numbered(named)
-    for kind, found in (
-        ("wells", {fields.well for _, fields in acquired}),
-        ("loops", {fields.loop for _, fields in acquired}),
-    ):
-        if len(found) > 1:
-            raise InputError(f"holds {len(found)} {kind}; use `stavos screen` for a plate")
-    channels = sorted({fields.channel or 0 for _, fields in acquired})
-    positions = sorted({fields.position or 0 for _, fields in acquired})
-    channel, position = choose(
-        channel=(selection.channel, [f"CO{number}" for number in channels]),
-        position=(selection.position, [f"PO{number:02}" for number in positions]),
-    )
-    wanted = channels[channel], positions[position]
-    kept = [one for one in acquired if (one[1].channel or 0, one[1].position or 0) == wanted]
-    if not kept:
-        raise InputError("has no frames of that channel at that position")
-    return sorted(kept, key=lambda one: one[1].index or 0)
+def _one_series(paths: list[Path], selection: Selection) -> list[Path]:
+    named = [(path, at) for path in paths if (at := parse_name(path)).well or at.index is not None]
+    if not named:
+        return _numbered(paths)
+    for kind in ("well", "loop"):
+        if (count := len({getattr(at, kind) for _, at in named})) > 1:
+            raise InputError(f"holds {count} {kind}s; use `stavos screen` for a plate")
+    planes = [
+        Plane(
+            path,
+            0,
+            number if at.index is None else at.index,
+            at.channel or 0,
+            at.plane or 0,
+            f"PO{at.position or 0:02}",
+        )
+        for number, (path, at) in enumerate(named)
+    ]
+    return [one.path for one in one_series(planes, selection, by_name=True) if one.path]
 
 
-def _numbered(named: list[tuple[Path, FrameName]]) -> list[tuple[Path, FrameName]]:
+def _numbered(paths: list[Path]) -> list[Path]:
     """The files that differ in their numbers alone; a stray picture beside them is left out."""
-    patterns = [re.sub(r"\d+", "#", path.name.lower()) for path, _ in named]
-    (commonest, _), *rest = Counter(patterns).most_common()
-    if rest and (rest[0][1] > 2 or len(rest) > len(named) / 4):
+    (commonest, _), *rest = Counter(map(name_pattern, paths)).most_common()
+    if rest and (rest[0][1] > 2 or len(rest) > len(paths) / 4):
         raise InputError(f"holds more than one series of frames: {commonest} and {rest[0][0]}")
-    kept = [one for one, pattern in zip(named, patterns, strict=True) if pattern == commonest]
-    columns = zip(*(re.findall(r"\d+", path.stem) for path, _ in kept), strict=True)
+    kept = [path for path in paths if name_pattern(path) == commonest]
+    columns = zip(*(re.findall(r"\d+", path.stem) for path in kept), strict=True)
     counts = [count for column in columns if (count := len(set(map(int, column)))) > 1]
-    if len(counts) == 2 and counts[0] * counts[1] == len(kept):
-        raise InputError(f"holds {min(counts)} series of frames named {commonest}; keep one")
+    if len(counts) > 1 and max(counts) < len(kept) >= _FULL_GRID * prod(counts):
+        series = prod(counts) // max(counts)
+        raise InputError(f"holds {series} series of frames named {commonest}; keep one")
     return kept

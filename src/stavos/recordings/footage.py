@@ -10,6 +10,7 @@ import numpy as np
 from stavos.arrays import Array, Floats
 from stavos.errors import InputError
 from stavos.imaging.geometry import compose, cut, invert, reduction, scale_of, shrink, to_grey
+from stavos.recordings.names import readable
 from stavos.recordings.recording import Recording, check_size
 
 CACHE_BYTES = 400_000_000
@@ -30,23 +31,25 @@ class Footage:
         #: Thumbnails in colour, kept while the cache has room: small crops are cut from them.
         self._small: list[Array] = []
         self._stamps: list[float | None] = []
-        thumbnails: list[Array] = []
+        thumbnails = bytearray()  # grows in place, where stacking a list would hold them twice
         try:
             self._decode(thumbnails, check)
         except InputError as error:
-            raise InputError(f"{recording.name}: {error}") from error
-        if len(thumbnails) < 2:
+            raise InputError(readable(f"{recording.name}: {error}")) from error
+        if len(self) < 2:
             cause = "it is damaged" if self.truncated else "it is a still"
             raise InputError(f"{recording.name}: fewer than two frames can be read; {cause}")
         #: T x h x w, in the file's number type.
-        self.thumbnails = np.stack(thumbnails)
+        self.thumbnails = np.frombuffer(thumbnails, self._layout[1]).reshape(
+            len(self), *self._thumbnail_shape
+        )
         #: The value of no light, which is not 0 in a signed file.
         self.black = min(0.0, float(self.thumbnails.min()))
 
     def __len__(self) -> int:
         return len(self._stamps)
 
-    def _decode(self, thumbnails: list[Array], check: Callable[[], None]) -> None:
+    def _decode(self, thumbnails: bytearray, check: Callable[[], None]) -> None:
         frames = self.recording.frames()
         while True:
             check()
@@ -71,12 +74,16 @@ class Footage:
             reduced = shrink(pixels, self._reduced)
             shortcut, rest = divmod(self.thumbnail_factor, self._reduced)
             small = shrink(pixels, self.thumbnail_factor) if rest else shrink(reduced, shortcut)
-            thumbnails.append(to_grey(small))
+            thumbnails += to_grey(small).tobytes()
+            self._thumbnail_shape = small.shape[:2]
             if self._reduced == 1:
                 self._small.append(small)
             self._stamps.append(frame.time_s)
             self._cache.append(reduced)
-            if self._cache[0].nbytes * len(self) > CACHE_BYTES:
+            held = self._cache[0].nbytes + (
+                small.nbytes if self._small and small is not pixels else 0
+            )
+            if held * len(self) > max(CACHE_BYTES - len(thumbnails), CACHE_BYTES // 4):
                 self._reduced, self._small = 2 * self._reduced, []
                 for index, cached in enumerate(self._cache):
                     self._cache[index] = shrink(cached, 2)

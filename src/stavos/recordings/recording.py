@@ -1,6 +1,6 @@
 """What every reader gives, and the limits that it keeps."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -33,12 +33,25 @@ class Recording:
     #: Each frame's number in the camera's own count, where some are missing; for `--fps`.
     numbers: Sequence[int] | None = None
     files: Sequence[Path] = ()
+    #: A pixel's height over its width, which `um_per_px` is.
+    pixel_aspect: float = 1.0
 
     @classmethod
     def of(cls, frames: "Iterable[Array]", times_s: Iterable[float]) -> "Recording":
         """Frames that are already in memory."""
         stamped = [Frame(*pair) for pair in zip(frames, map(float, times_s), strict=True)]
         return cls("frames", lambda: iter(stamped))
+
+
+def aspect_of(width: float | None, height: float | None) -> float:
+    """Of a pixel, from its sides in any one unit, where both are stated."""
+    return round(abs(height / width), 4) if width and height else 1.0
+
+
+def refuse_other_axes(sizes: Mapping[str, int], known: str) -> None:
+    """No axis may be dropped, or taken for time."""
+    if other := [axis for axis, size in sizes.items() if size > 1 and axis not in tuple(known)]:
+        raise InputError(f"has a further axis, {other[0]}; save one time series")
 
 
 def check_size(frame_count: int, height: int, width: int) -> None:

@@ -11,8 +11,10 @@ from stavos.recordings.recording import (
     MAX_FRAMES,
     Frame,
     Recording,
+    aspect_of,
     check_size,
     choose,
+    refuse_other_axes,
     require_time_axis,
 )
 from stavos.settings import Selection
@@ -21,6 +23,8 @@ from stavos.settings import Selection
 def read(path: Path, selection: Selection) -> Recording:
     with czi.open_czi(str(path)) as file:
         spans = {axis: range(*file.total_bounding_box.get(axis, (0, 1))) for axis in "TCZ"}
+        box = file.total_bounding_box
+        refuse_other_axes({axis: end - start for axis, (start, end) in box.items()}, "TCZXYS")
         scenes = file.scenes_bounding_rectangle or {None: file.total_bounding_rectangle}
         require_time_axis(len(spans["T"]), {"channel": len(spans["C"]), "plane": len(spans["Z"])})
         channel, plane, position = choose(
@@ -33,7 +37,8 @@ def read(path: Path, selection: Selection) -> Recording:
         stated = file.metadata["ImageDocument"]["Metadata"]
     distances = _within(stated, "Scaling", "Items", "Distance")
     listed = distances if isinstance(distances, list) else [distances or {}]
-    metres = next((float(one.get("Value") or 0) for one in listed if one.get("@Id") == "X"), 0)
+    metres = {one.get("@Id"): float(one.get("Value") or 0) for one in listed}
+    width, height = (metres.get(axis, 0) * 1e6 or None for axis in "XY")
     timing = _within(stated, "Information", "Image", "Dimensions", "T", "Positions")
     interval_s = float(_within(timing, "Interval", "Increment") or 0)
     stamps = _time_stamps(path)
@@ -46,7 +51,7 @@ def read(path: Path, selection: Selection) -> Recording:
                 at = {"T": index, "C": spans["C"][channel], "Z": spans["Z"][plane]}
                 yield Frame(file.read(plane=at, scene=scene)[..., ::-1], time_s)  # from BGR
 
-    return Recording(path.name, frames, metres * 1e6 or None)
+    return Recording(path.name, frames, width, pixel_aspect=aspect_of(width, height))
 
 
 def _within(tree: Any, *keys: str) -> Any:

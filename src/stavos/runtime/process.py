@@ -4,6 +4,9 @@ import ctypes
 import math
 import os
 import platform
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 #: glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, and the bytes that each is set to.
@@ -37,3 +40,13 @@ def core_count() -> int:
         return min(cores, math.ceil(int(quota) / int(period)))
     except (OSError, ValueError):  # no quota
         return cores
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """SIGTERM ends the work as Ctrl-C does, so that it can clean up."""
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

@@ -32,6 +32,8 @@ class Job:
     error_code: str = ""
     error: str = ""
     hearts: tuple[Heart, ...] = ()
+    release: str = ""
+    model_sha256: str = ""
 
     @property
     def ended(self) -> bool:

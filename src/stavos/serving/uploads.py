@@ -75,13 +75,24 @@ def resolve_uri(uri: str, roots: Sequence[Path] | None) -> Path:
 
 def resolve_source(uris: Sequence[str], roots: Sequence[Path] | None) -> list[Path]:
     """The recording's files: one video or stack, or its frames."""
-    from stavos.recordings.names import files_of
+    from stavos.recordings.parts import parts_of
 
     if len(uris) > MAX_UPLOAD_FILES:
         raise InputError(f"the source is past the limit of {MAX_UPLOAD_FILES:,} files")
     paths = [resolve_uri(uri, roots) for uri in uris]
-    paths = files_of(paths[0]) if len(paths) == 1 else paths
+    paths = parts_of(paths[0]) if len(paths) == 1 else paths
     for path in paths:
         if not is_allowed(path, roots) or not path.is_file():
             raise DeniedError(f"{path.name}: is not a file under a root that the operator allowed")
     return paths
+
+
+def telling_name(path: Path) -> str:
+    """A recording's name in a screen: with its folder's, if only that one names a well."""
+    from stavos.experiments.walking import wells_in
+    from stavos.recordings.names import readable
+
+    folder = path.absolute().parent.name
+    return readable(
+        f"{folder}/{path.name}" if wells_in(folder) and not wells_in(path.name) else path.name
+    )

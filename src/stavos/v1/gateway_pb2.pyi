@@ -76,7 +76,9 @@ class JobSpec(google.protobuf.message.Message):
     SCREEN_ID_FIELD_NUMBER: builtins.int
     PLACE_FIELD_NUMBER: builtins.int
     request_id: builtins.str
-    """A request with an id that was seen before returns that job. At most 128 characters."""
+    """The same id with the same spec and files returns the first job, and with any others is
+    refused with ALREADY_EXISTS. At most 128 characters.
+    """
     assay: global___Assay.ValueType
     screen_id: builtins.str
     @property
@@ -117,6 +119,8 @@ class Job(google.protobuf.message.Message):
     ERROR_CODE_FIELD_NUMBER: builtins.int
     ERROR_FIELD_NUMBER: builtins.int
     HEARTS_FIELD_NUMBER: builtins.int
+    RELEASE_FIELD_NUMBER: builtins.int
+    MODEL_SHA256_FIELD_NUMBER: builtins.int
     id: builtins.str
     state: global___State.ValueType
     name: builtins.str
@@ -125,8 +129,13 @@ class Job(google.protobuf.message.Message):
     """Seconds since 1970."""
     attempts: builtins.int
     error_code: builtins.str
-    """Of a job that failed: the name of a gRPC status code, and one line."""
+    """Of a job that failed, or that waits for room in the store: the name of a gRPC status code, and
+    one line.
+    """
     error: builtins.str
+    release: builtins.str
+    """Of a heart job that succeeded: what made it. Empty in jobs that release 0.2.0 ran."""
+    model_sha256: builtins.str
     @property
     def place(self) -> stavos.v1.screen_pb2.Place: ...
     @property
@@ -159,9 +168,11 @@ class Job(google.protobuf.message.Message):
         error_code: builtins.str = ...,
         error: builtins.str = ...,
         hearts: collections.abc.Iterable[stavos.v1.results_pb2.Heart] | None = ...,
+        release: builtins.str = ...,
+        model_sha256: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["morphology", b"morphology", "place", b"place", "summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["artifacts", b"artifacts", "attempts", b"attempts", "created_s", b"created_s", "error", b"error", "error_code", b"error_code", "hearts", b"hearts", "id", b"id", "morphology", b"morphology", "name", b"name", "place", b"place", "screen_id", b"screen_id", "state", b"state", "summary", b"summary"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["artifacts", b"artifacts", "attempts", b"attempts", "created_s", b"created_s", "error", b"error", "error_code", b"error_code", "hearts", b"hearts", "id", b"id", "model_sha256", b"model_sha256", "morphology", b"morphology", "name", b"name", "place", b"place", "release", b"release", "screen_id", b"screen_id", "state", b"state", "summary", b"summary"]) -> None: ...
 
 global___Job = Job
 
@@ -484,13 +495,15 @@ class CreateScreenRequest(google.protobuf.message.Message):
     name: builtins.str
     q10: builtins.float
     uri: builtins.str
-    """A file:// folder under an allowed root, and the settings for its recordings."""
+    """A file:// folder under an allowed root."""
     @property
     def plate_map(self) -> stavos.v1.recording_pb2.File:
         """CSV, TSV or xlsx."""
 
     @property
-    def settings(self) -> stavos.v1.recording_pb2.Settings: ...
+    def settings(self) -> stavos.v1.recording_pb2.Settings:
+        """For that folder's recordings, and for what a job that is submitted later leaves unset."""
+
     def __init__(
         self,
         *,

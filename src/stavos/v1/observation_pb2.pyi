@@ -151,6 +151,7 @@ class Observation(google.protobuf.message.Message):
     ALTERNANS_FIELD_NUMBER: builtins.int
     GUIDE_BEATS_FIELD_NUMBER: builtins.int
     OUTLINED_FIELD_NUMBER: builtins.int
+    PIXEL_ASPECT_FIELD_NUMBER: builtins.int
     name: builtins.str
     height_px: builtins.int
     width_px: builtins.int
@@ -171,6 +172,8 @@ class Observation(google.protobuf.message.Message):
     """Whether the guide's outline lies on what beats."""
     outlined: builtins.bool
     """Whether outlines were asked for."""
+    pixel_aspect: builtins.float
+    """A pixel's height over its width."""
     @property
     def times_s(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
     @property
@@ -222,9 +225,10 @@ class Observation(google.protobuf.message.Message):
         alternans: builtins.bool = ...,
         guide_beats: builtins.bool = ...,
         outlined: builtins.bool = ...,
+        pixel_aspect: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "_x_px", b"_x_px", "_y_px", b"_y_px", "atrium", b"atrium", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "temperature_c", b"temperature_c", "um_per_px", b"um_per_px", "ventricle", b"ventricle", "x_px", b"x_px", "y_px", b"y_px"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "_x_px", b"_x_px", "_y_px", b"_y_px", "activity", b"activity", "alternans", b"alternans", "atrium", b"atrium", "atrium_signal", b"atrium_signal", "frozen_frames", b"frozen_frames", "guide_beats", b"guide_beats", "guide_confidence", b"guide_confidence", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "heart_signal", b"heart_signal", "height_px", b"height_px", "moved", b"moved", "name", b"name", "outlined", b"outlined", "poses", b"poses", "sta_scores", b"sta_scores", "temperature_c", b"temperature_c", "times_s", b"times_s", "truncated", b"truncated", "um_per_px", b"um_per_px", "ventricle", b"ventricle", "width_px", b"width_px", "x_px", b"x_px", "y_px", b"y_px"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "_x_px", b"_x_px", "_y_px", b"_y_px", "activity", b"activity", "alternans", b"alternans", "atrium", b"atrium", "atrium_signal", b"atrium_signal", "frozen_frames", b"frozen_frames", "guide_beats", b"guide_beats", "guide_confidence", b"guide_confidence", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "heart_signal", b"heart_signal", "height_px", b"height_px", "moved", b"moved", "name", b"name", "outlined", b"outlined", "pixel_aspect", b"pixel_aspect", "poses", b"poses", "sta_scores", b"sta_scores", "temperature_c", b"temperature_c", "times_s", b"times_s", "truncated", b"truncated", "um_per_px", b"um_per_px", "ventricle", b"ventricle", "width_px", b"width_px", "x_px", b"x_px", "y_px", b"y_px"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_guide_frame", b"_guide_frame"]) -> typing.Literal["guide_frame"] | None: ...
     @typing.overload

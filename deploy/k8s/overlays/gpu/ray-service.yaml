@@ -44,6 +44,13 @@ spec:
           containers:
             - name: ray
               image: stavos-cuda
+              # KubeRay takes the services' ports from here, and adds none of its own to such a list.
+              ports:
+                - {name: gcs-server, containerPort: 6379}
+                - {name: dashboard, containerPort: 8265}
+                - {name: client, containerPort: 10001}
+                - {name: serve, containerPort: 8000}
+                - {name: serve-grpc, containerPort: 50051}
               env: &environment
                 - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
                 - {name: STAVOS_METRICS_LISTEN, value: "0.0.0.0:9464"}
@@ -99,7 +106,10 @@ spec:
             matchLabels: {app: segmenter}
         - namespaceSelector: {}
           podSelector:
-            matchLabels: {app.kubernetes.io/name: kuberay-operator}
+            matchLabels: {app.kubernetes.io/name: kuberay-operator} # installed with Helm
+        - namespaceSelector: {}
+          podSelector:
+            matchLabels: {app.kubernetes.io/component: kuberay-operator} # with kustomize
   egress:
     - to:
         - podSelector:

@@ -46,7 +46,9 @@ class Patch:
         mixing = np.array([[0.299, 0.587, 0.114], [0.5, -0.5, 0]], np.float32)
         planes = (crops.reshape(-1, 3) @ mixing.T).reshape(len(crops), PATCH_PX, PATCH_PX, 2)
         planes /= gains[:, None, None, None].astype(np.float32)
-        self._planes = np.stack([cv2.GaussianBlur(one, (3, 3), 0.7) for one in planes])
+        for one in planes:
+            one[:] = cv2.GaussianBlur(one, (3, 3), 0.7)
+        self._planes = planes
         #: Whether each frame shows the heart.
         self.seen = shown.copy()
         known = None if known is None else int(np.count_nonzero(shown[:known]))
@@ -61,7 +63,8 @@ class Patch:
         """
         planes = self._planes[self.seen]
         still = planes.mean(0)
-        pixels = (planes - still).reshape(len(planes), -1)
+        planes -= still
+        pixels = planes.reshape(len(planes), -1)
         courses = np.linalg.qr(np.column_stack([self.seen, nuisance])[self.seen])[0].astype(
             np.float32
         )
