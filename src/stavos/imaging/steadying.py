@@ -20,6 +20,8 @@ _JOLT = 3
 #: picture follows it this closely. A heart that fills the frame darkens some parts as others pale.
 _FLICKER, _EVERYWHERE = 0.004, 0.8
 _PROBES = 12
+#: The lamp is measured on at most so many pixels, over all frames.
+_MOST_SAMPLES = 3_000_000
 _MOST_STEPS, _SETTLED_PX = 12, 0.06
 _BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
@@ -98,6 +100,8 @@ class SteadyView:
         reference = self.reference[sparse]
         # Saturated and black pixels do not follow the lamp.
         usable = (reference < 0.99 * reference.max()) & (reference > 0.3)
+        every = 1 + np.count_nonzero(usable) * len(self.gains) // _MOST_SAMPLES
+        usable &= usable.cumsum().reshape(usable.shape) % every == 0
         if np.count_nonzero(usable) > 20:
             light = np.stack(
                 [self.frame(index)[sparse][usable] for index in range(len(self.gains))]
@@ -211,9 +215,12 @@ def _solver(target: Array) -> Array:
     along_y, along_x = np.gradient(target)
     turning = (x - x.mean()) * along_y - (y - y.mean()) * along_x
     design = np.stack([along_x, along_y, turning, target]).reshape(4, -1).astype(float)
-    normal = design @ design.T
+    # A few harsh edges, such as those of a burnt-in clock, must not outvote the rest.
+    edges = cv2.blur(np.hypot(along_x, along_y), (5, 5)).ravel()
+    weighted = design / (1 + (edges / (1.5 * np.percentile(edges, 90) + 1e-6)) ** 4)
+    normal = weighted @ design.T
     normal += np.diag(1e-3 * np.diag(normal) + 1e-6)
-    return np.linalg.solve(normal, design).astype(np.float32)
+    return np.linalg.solve(normal, weighted).astype(np.float32)
 
 
 def _undo(frame: Array, motion: Floats) -> Array:

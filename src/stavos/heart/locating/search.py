@@ -23,6 +23,8 @@ from stavos.recordings.footage import Footage
 MAX_HEARTS = 32
 #: The search ends once this many sites have held no further heart.
 _MOST_MISSES = 6
+#: A heart changes its shape. What is this much a mere shift may be sway that steadying missed.
+_RIGID = 0.8
 #: A heart drives a cell if this share of what repeats there keeps step with it.
 _DRIVEN = 0.3
 #: A cell with less than this share of a site's power is faint.
@@ -42,6 +44,8 @@ class Heart:
     signals: Signals
     ventricle: Beats
     atrium: Beats = NO_BEATS
+    #: The share of the beats' change that a shift of the whole place explains.
+    shifting: float = 0.0
 
     def seen(self, times_s: Floats) -> Array:
         """Whether each frame shows what the heart does."""
@@ -137,16 +141,19 @@ class Search:
             np.sqrt(np.minimum(power / (_FAINT * site.power), 1)), to_cells, PATCH_PX
         )
         signals = patch.read(cv2.blur(weights, (5, 5)), self._nuisance)
-        return Heart(
-            site, window, motions, signals, find_beats(self._times_s, signals.values, site.period_s)
+        beats = find_beats(self._times_s, signals.values, site.period_s)
+        shifting = beats.rate_bpm and patch.shifting(
+            weights, waves(self._times_s, beats.times_s, 1)
         )
+        return Heart(site, window, motions, signals, beats, shifting=shifting or 0.0)
 
     def _kind(self, found: Heart) -> Activity:
         site, beats = found.site, found.ventricle
         sway = sway_px(
             self._times_s, self._view.motions @ [site.window.x_px, site.window.y_px, 1], beats
         )
-        return activity_at(site, beats, self._maps, self._sites, sway, self._guided)
+        kind = activity_at(site, beats, self._maps, self._sites, sway, self._guided)
+        return Activity.UNCLEAR if kind is Activity.BEATING and found.shifting > _RIGID else kind
 
     def _belongs(self, found: Heart, heart: Heart) -> bool:
         return is_part(found.site, found.ventricle, heart.site, heart.ventricle, self._maps)

@@ -56,6 +56,15 @@ class Patch:
             self._planes[shown, ..., 0], span, known and min(known, shown.sum() - 1)
         )
 
+    def shifting(self, weights: Array, courses: Floats) -> float:
+        """The share of the change along `courses` (T x N) that is a shift of the whole patch."""
+        planes = self._planes[self.seen, ..., 0]
+        courses = courses[self.seen] - courses[self.seen].mean(0)
+        changes = np.tensordot(np.linalg.qr(courses)[0].T.astype(np.float32), planes, 1) * weights
+        slopes = np.linalg.qr((np.gradient(planes.mean(0)) * weights).reshape(2, -1).T)[0]
+        changes = changes.reshape(len(changes), -1)
+        return float(np.square(changes @ slopes).sum() / (np.square(changes).sum() + 1e-30))
+
     def read(self, weights: Array, nuisance: Floats) -> "Signals":
         """`weights` is S x S. `nuisance` is T x N: courses in time that are known to be no beat.
 
