@@ -81,20 +81,19 @@ def papers_way_s(device: str = "cpu", frames: int = 4) -> float:
     return (cost.cpu_s if device == "cpu" else cost.wall_s) * 208 / frames
 
 
-def screen_cost(scratch: Path, wells: int, cores: int) -> Cost:
+def screen_cost(scratch: Path, wells: int, cores: int, *flags: str) -> Cost:
     with TemporaryDirectory(dir=scratch) as folder:
         for index in range(wells):
             Path(folder, f"{ROWS[index // 12]}{index % 12 + 1}.avi").symlink_to(
                 CLIPS[index % len(CLIPS)].resolve()
             )
         allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
-        return command_cost(
-            ["taskset", "-c", allowed, *STAVOS, "screen", folder, "--out", Path(folder, "out")]
-        )
+        arguments = "screen", folder, "--out", Path(folder, "out"), *flags
+        return command_cost(["taskset", "-c", allowed, *STAVOS, *arguments])
 
 
-def one_more_well(scratch: Path) -> Cost:
-    few, more = (screen_cost(scratch, wells, 2) for wells in (5, 25))
+def one_more_well(scratch: Path, *flags: str) -> Cost:
+    few, more = (screen_cost(scratch, wells, 2, *flags) for wells in (5, 25))
     return Cost((more.cpu_s - few.cpu_s) / 20, (more.wall_s - few.wall_s) / 20)
 
 
@@ -188,6 +187,8 @@ def main() -> None:
         well, floor = beside_floor(lambda: one_more_well(scratch), 3)
         well_s = well.cpu_s
         show("screen, one more well, CPU", times(well_s, floor))
+        well, floor = beside_floor(lambda: one_more_well(scratch, "--rhythm-only"), 3)
+        show("the same with --rhythm-only", times(well.cpu_s, floor))
         two, one = (screen_cost(scratch, options.wells, cores) for cores in (2, 1))
         show(
             f"{options.wells} wells on two cores, wall",

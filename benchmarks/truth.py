@@ -89,6 +89,13 @@ def main() -> int:
     parser.add_argument("--rhythm-only", action="store_true")
     parser.add_argument("--checkout", type=Path, help="score the release in this folder")
     parser.add_argument("--workers", type=int, default=core_count())
+    parser.add_argument(
+        "--no-worse-than",
+        type=int,
+        nargs=2,
+        metavar=("WRONG", "WITHHELD"),
+        help="check against an earlier score of these cases, in place of the targets",
+    )
     options = parser.parse_args()
     counts, fatal = Counter[tuple[bool, str]](), 0
     with ProcessPoolExecutor(options.workers) as pool:
@@ -105,9 +112,10 @@ def main() -> int:
             sep="  ",
         )
     print(f"living called no_beat, or dead called beating: {fatal}")
-    wrong = (counts[True, "wrong"] + counts[False, "wrong"]) / counts.total()
-    withheld = counts[True, "withheld"] / options.count
-    return int(bool(fatal or wrong > MOST_WRONG or withheld > MOST_WITHHELD))
+    targets = MOST_WRONG * counts.total(), MOST_WITHHELD * options.count
+    most_wrong, most_withheld = options.no_worse_than or targets
+    wrong = counts[True, "wrong"] + counts[False, "wrong"]
+    return int(bool(fatal or wrong > most_wrong or counts[True, "withheld"] > most_withheld))
 
 
 if __name__ == "__main__":

@@ -98,6 +98,14 @@ def test_a_split_stack_is_one_recording(data, folder, wells):
     assert [one.place.name for one in find_recordings(CASES / "files" / folder)] == wells
 
 
+def test_wells_may_be_links_to_one_file(tmp_path):
+    (tmp_path / "plate").mkdir()
+    (tmp_path / "clip.avi").touch()
+    for name in ("A1.avi", "A2.avi"):
+        (tmp_path / "plate" / name).symlink_to(tmp_path / "clip.avi")
+    assert list(found(tmp_path / "plate", [])) == ["A01", "A02"]
+
+
 def test_every_recording_gets_one_row_and_the_rest_is_named(tmp_path):
     videos = ["A01.wmv", "A02.mpg", "A03.gif", "A04.avi", "A05.cine", "overview.png"]
     frames = [f"B01/{index}.png" for index in range(4)] + [

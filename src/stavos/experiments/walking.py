@@ -84,15 +84,19 @@ class Walk:
         return readable(path.relative_to(self._root).as_posix())
 
     def _listings(self) -> dict[Path, list[Path]]:
-        """Links are followed last, so that a recording keeps its own name."""
+        """Links are followed last, so that a recording keeps its own name.
+
+        A link that names another well is taken to be meant.
+        """
         listings, seen, ours = dict[Path, list[Path]](), set[Path](), set[Path]()
         waiting, links = deque([(self._root, self._root.resolve())]), deque[Path]()
         while waiting or links:
             path, real = waiting.popleft() if waiting else (links[0], links.popleft().resolve())
-            if real in seen:
+            renamed = path.is_file() and set(wells_in(self._name(path))) - set(wells_in(str(real)))
+            if real in seen and not renamed:
                 self._pass_over(self._name(path), "is a link to what is listed already")
                 continue
-            seen.add(real)
+            seen |= set() if path.is_file() and path.is_symlink() else {real}
             if path.is_file():
                 result = path in ours or (
                     path.name in RECORDING_FILES and path.with_name("summary.json").exists()
