@@ -13,7 +13,6 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 from threading import Event
@@ -37,6 +36,7 @@ from stavos.serving.uploads import chunks_of, telling_name
 from stavos.serving.wire import from_message, to_message
 from stavos.settings import File, Settings
 from stavos.storage.output import RECORDING_FILES, write_files
+from stavos.storage.results import read_table
 from stavos.v1 import gateway_pb2 as pb
 from stavos.v1.gateway_pb2_grpc import GatewayServiceStub
 
@@ -207,13 +207,11 @@ class Client:
 
     def table(self, item: Job | Screen, name: str) -> "pandas.DataFrame":
         """One of a job's or a screen's CSV files, such as `beats` or `wells`."""
-        import pandas
-
         if isinstance(item, Job):
-            return pandas.read_csv(BytesIO(self.read(item, f"{name}.csv")))
+            return read_table(self.read(item, f"{name}.csv"))
         for file in self.report(item):
             if file.name == f"{name}.csv":
-                return pandas.read_csv(BytesIO(file.content), keep_default_na=False, na_values=[""])
+                return read_table(file.content)
         raise NotFoundError(f"a screen has no table named {name}")
 
     def create_screen(

@@ -1,11 +1,11 @@
 """Every stage in this process, with no port and no database."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -38,6 +38,10 @@ from stavos.reports.screen import render_screen
 from stavos.results import Heart, Summary
 from stavos.settings import File, Settings
 from stavos.storage.output import RECORDING_FILES, check_writable, write_files
+from stavos.storage.results import read_table
+
+if TYPE_CHECKING:
+    import pandas
 
 
 @dataclass(frozen=True)
@@ -45,12 +49,29 @@ class Analysis:
     #: From left to right.
     hearts: tuple[Heart, ...]
     #: What `stavos analyze` writes, by name.
-    files: dict[str, bytes]
+    files: dict[str, bytes] = field(repr=False)
 
     @property
     def summary(self) -> Summary:
         """The first heart's."""
         return self.hearts[0].summary
+
+    @property
+    def frames(self) -> "pandas.DataFrame":
+        """The first heart's, as are `beats` and `masks`."""
+        return read_table(self.files["frames.csv"])
+
+    @property
+    def beats(self) -> "pandas.DataFrame":
+        return read_table(self.files["beats.csv"])
+
+    @property
+    def masks(self) -> Array | None:
+        """T x H x W booleans; None with `rhythm_only`."""
+        import tifffile
+
+        content = self.files.get("masks.tif")
+        return tifffile.imread(BytesIO(content)) > 0 if content else None
 
     def save(self, folder: Path | str) -> None:
         write_files(Path(folder), [File(*file) for file in self.files.items()], RECORDING_FILES)
@@ -116,7 +137,7 @@ def local_stages(models: Models) -> LocalStages:
 
 
 def analyze(
-    source: Path | str | Sequence[Path],
+    source: Path | str | Sequence[Path] | Array,
     out: Path | str | None = None,
     *,
     name: str = "",
@@ -124,17 +145,20 @@ def analyze(
     device: str = "cpu",
     **settings: Any,
 ) -> Analysis:
-    """Analyse a video, a stack, a folder of frames or a list of frames, and write it to `out`.
+    """Analyse a video, a stack, a folder or list of frames, or an array; and write it to `out`.
 
     `settings` are the fields of `Settings`, and `guide` may be a path.
     """
     if out is not None:
         check_writable(Path(out), RECORDING_FILES)
     chosen = Settings.of(**settings)
-    paths = [Path(source)] if isinstance(source, Path | str) else list(source)
-    recording = open_recording(
-        parts_of(paths[0]) if len(paths) == 1 else paths, chosen.selection, name
-    )
+    if isinstance(source, np.ndarray):
+        recording = Recording.of_array(source, name or "array")
+    else:
+        paths = [Path(source)] if isinstance(source, Path | str) else list(source)
+        recording = open_recording(
+            parts_of(paths[0]) if len(paths) == 1 else paths, chosen.selection, name
+        )
     hearts, files = analyze_hearts(local_stages(Models(str(model), device)), recording, chosen)
     analysis = Analysis(hearts, {one.name: one.content for one in files})
     if out is not None:

@@ -85,7 +85,9 @@ def test_doses(doses, values):
         ("well;dose\nA1;1.000\nA2;10", "row 2: the dose '1.000' may mean"),
         ("well,dose\nA1,0,5", "row 2 has more cells"),
         ("well,dose\nA1,1 uM\nA2,3 mg/l", "row 3: the dose is in mg/l"),
-        ("well,role\nA1,control", "row 2: the role 'control'"),
+        ("well,role\nA1,blank", "row 2: the role 'blank'"),
+        ("well,Final conc.,Test conc.\nA1,1,2", "two columns that may be the dose"),
+        (",1,2\nA,DMSO,drug", "row 1: give this grid its own name"),
         ("well\nA1\nQ1", "row 3: 'Q1' is no well"),
         ("well,dose,Dose\nA1,1,2", "two columns headed dose"),
         ("name,dose\nA1,1", "needs a column headed `well`"),
@@ -104,3 +106,23 @@ def test_one_compound_however_it_is_typed():
 
 def test_a_comma_separated_file_has_decimal_points():
     assert [one.dose for one in read('well,dose\nA1,3.125\nA2,"1,000"').treatments] == [3.125, 1000]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "well,compound,concentration,unit\nA1,DMSO,0,µM\nA2,drug,300,nM",
+        "Well,Compound,Final conc. (µM),Role\nA1,DMSO,0,control\nA2,drug,0.3,",
+        "well,compound,Dose\uff08µM\uff09,Stock conc. (mM)\nA1,DMSO,0,\nA2,drug,0.3,10",
+        "Row,Column,compound,dose (µM)\nA,1,DMSO,0\n1,2,drug,0.3",
+        "compound,1,2,3\nA,DMSO,drug,\n\ndose (µM),1,2,3\nA,0,0.3,",
+        "My plate\ncompound\n;1;2\nA;DMSO;drug\ndose (µM)\n;1;2\nA;0;0,3",
+    ],
+)
+def test_layouts_and_headings(text):
+    found = read(text)
+    assert [(one.well, one.compound, one.dose, one.role) for one in found.treatments] == [
+        ("A01", "DMSO", 0, "vehicle"),
+        ("A02", "drug", 0.3, "sample"),
+    ]
+    assert found.dose_unit == "µM"

@@ -176,3 +176,15 @@ def test_an_nd2_without_stamps_falls_back_on_its_header(data, monkeypatch):
     nd2 = pytest.importorskip("nd2")
     monkeypatch.setattr(nd2.ND2File, "frame_metadata", lambda self, index: {})
     assert np.diff(read(data / "formats/timelapse.nd2").times_s()) == pytest.approx(0.5, rel=0.01)
+
+
+def test_an_array(small):
+    analysis = stavos.analyze(small.frames, fps=15)
+    assert analysis.summary.heart_rate_bpm == pytest.approx(small.rate_bpm, rel=0.01)
+    assert len(repr(analysis)) < 2000
+    assert (analysis.masks.shape, len(analysis.frames)) == (small.masks.shape, 45)
+    assert analysis.beats.ef_percent.mean() == pytest.approx(analysis.summary.ef_percent, abs=0.01)
+    with pytest.raises(InputError, match="--fps"):
+        stavos.analyze(small.frames)
+    with pytest.raises(InputError, match="T x H x W"):
+        stavos.analyze(small.frames[0, ..., 0], fps=15)

@@ -15,10 +15,13 @@ _SIGNIFICANCE, _LEAST_EFFECT = 0.005, 0.03
 
 def plate_warnings(plate: Plate, embryos: list[Embryo]) -> list[str]:
     warnings = []
-    mapped, filmed = {one.well for one in plate.plate_map.treatments}, {one.well for one in embryos}
+    mapped = {one.well for one in plate.plate_map.treatments}
+    filmed = {one.place.well or one.place.name for one in plate.wells}
+    excluded = {one.well for one in plate.plate_map.treatments if plate.plate_map.excluded(one)}
     for wells, fault in (
         (filmed - mapped, "are not in the plate map, and in no group"),
         (mapped - filmed, "are in the plate map, and have no recording"),
+        (excluded & filmed, "are excluded by the plate map"),
     ):
         if mapped and wells:
             listed = ", ".join(sorted(wells)[:12]) + (" ..." if len(wells) > 12 else "")
@@ -52,7 +55,8 @@ def _effect(embryos: list[Embryo], factor: Floats) -> float | None:
     members = defaultdict(list)
     for index, one in enumerate(embryos):
         members[
-            one.treatment and (one.treatment.compound, one.treatment.dose, one.treatment.role)
+            one.treatment and (one.treatment.compound, one.treatment.dose, one.treatment.role),
+            one.background,
         ].append(index)
     rates = np.log([one.values["heart_rate_bpm"] for one in embryos])
     # Contrasts within each treatment are independent, and as many as the degrees of freedom.

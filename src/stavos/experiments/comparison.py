@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import product, takewhile
 
 import numpy as np
 from scipy import stats
@@ -39,22 +40,32 @@ class _Vehicle:
         centre = float(np.median(self.values)) if len(self.values) else 0
         return 100 * value / centre if centre else None
 
+    def varies(self, spread: float) -> bool:
+        """Tied values differ by rounding alone."""
+        return bool(spread > 1e-9 * np.abs(self.values).max())
+
     def robust_z(self, value: float) -> float | None:
         if len(self.values) < _LEAST_VEHICLES:
             return None
         spread = float(stats.median_abs_deviation(self.values, scale="normal"))
-        return float(value - np.median(self.values)) / spread if spread else None
+        return float(value - np.median(self.values)) / spread if self.varies(spread) else None
 
 
 def compare_wells(plate: Plate) -> Statistics:
     embryos = embryos_of(plate)
     loops = sorted({one.loop for one in embryos}, key=lambda loop: loop or 0)
-    firsts = {one.well: one for one in sorted(embryos, key=lambda one: -(one.loop or 0))}
+    firsts = {
+        one.plate + one.well: one for one in sorted(embryos, key=lambda one: -(one.loop or 0))
+    }
     warnings = plate_warnings(plate, embryos)
     scores, groups, curves = list[Score](), list[Group](), list[DoseResponse]()
-    for loop in loops:
-        present = [one for one in embryos if one.loop == loop]
-        controls = [one for one in present if one.treatment and one.treatment.role == "vehicle"]
+    for loop, background in product(loops, sorted({one.background for one in embryos})):
+        present = [one for one in embryos if (one.loop, one.background) == (loop, background)]
+        if not present:
+            continue
+        # A line that has no vehicle of its own is compared with that of its plate.
+        around = [one for one in embryos if (one.loop, one.plate) == (loop, present[0].plate)]
+        controls = _vehicles(present) or _vehicles(around)
         living = [one for one in controls if one.values.get("arrest") == 0]
         vehicles = {
             name: _Vehicle(_values(controls if name == "arrest" else living, name))
@@ -62,6 +73,7 @@ def compare_wells(plate: Plate) -> Statistics:
         }
         if plate.plate_map.treatments and len(living) < _LEAST_VEHICLES:
             during = f" in loop {loop}" if len(loops) > 1 else ""
+            during += f" in {background}" if background else ""
             warnings.append(
                 f"{len(living)} wells with the role vehicle have a beating heart{during}; "
                 f"hits need {_LEAST_VEHICLES}."
@@ -75,8 +87,14 @@ def compare_wells(plate: Plate) -> Statistics:
             treated, key=lambda key: (key[2] != "vehicle", key[0], key[1] or 0, key[2])
         ):
             groups += [_group(key, treated[key], name, vehicles[name], firsts) for name in vehicles]
-        curves += _curves(present, controls, living, loop)
+        curves += [
+            replace(one, background=background) for one in _curves(present, controls, living, loop)
+        ]
     return Statistics(tuple(scores), _with_hits(groups), tuple(curves), tuple(warnings))
+
+
+def _vehicles(embryos: list[Embryo]) -> list[Embryo]:
+    return [one for one in embryos if one.treatment and one.treatment.role == "vehicle"]
 
 
 def _change(embryo: Embryo, first: Embryo, metric: str, value: float) -> float | None:
@@ -93,7 +111,7 @@ def _scores(
             metric,
             vehicles[metric].percent(value),
             vehicles[metric].robust_z(value),
-            _change(embryo, firsts[embryo.well], metric, value),
+            _change(embryo, firsts[embryo.plate + embryo.well], metric, value),
             q10_corrected(one.summary, q10) if metric == "heart_rate_bpm" else None,
             one.heart,
         )
@@ -115,13 +133,14 @@ def _group(
 
     values, control = _values(embryos, metric), vehicle.values
     changes = [
-        _change(one, firsts[one.well], metric, one.values[metric])
+        _change(one, firsts[one.plate + one.well], metric, one.values[metric])
         for one in embryos
         if metric in one.values
     ]
     group = Group(
         *key,
         loop=embryos[0].loop,
+        background=embryos[0].background,
         metric=metric,
         well_count=len(embryos),
         embryo_count=len(_values(embryos, "arrest")),
@@ -148,7 +167,7 @@ def _group(
         return replace(group, p_value=float(stats.fisher_exact(np.array(counts), "greater").pvalue))
 
     difference, control_sd = float(values.mean() - control.mean()), float(control.std(ddof=1))
-    if not control_sd:
+    if not vehicle.varies(control_sd):
         return group
     # A treatment's own few embryos may happen to agree, so it is never taken to vary less than the
     # vehicle. That also lets a single well be tested.
@@ -194,7 +213,7 @@ def _curves(
             if doses.any():
                 curve = fit_curve(compound, metric, loop, doses, responses)
                 if left_out := len(points) - len(kept):
-                    remark = f"Arrested hearts left out, at doses where most beat: {left_out}."
+                    remark = f"Arrested hearts left out as chance deaths: {left_out}."
                     curve = replace(curve, note=f"{curve.note} {remark}".strip())
                 curves.append(curve)
     return curves
@@ -203,13 +222,12 @@ def _curves(
 def _without_chance_arrests(points: list[tuple[float, Embryo]]) -> list[tuple[float, Embryo]]:
     """One embryo that died of handling would move an EC50 by a fifth.
 
-    Arrests count as zeros at doses where they are at least half; the rest have their own curve.
+    Arrests count as zeros from the dose on at which they are at least half at every dose, if there
+    are two of them. The rest have their own curve.
     """
     arrests = defaultdict(list)
     for dose, one in points:
         arrests[dose].append(one.values["arrest"])
-    return [
-        (dose, one)
-        for dose, one in points
-        if not one.values["arrest"] or np.mean(arrests[dose]) >= 0.5
-    ]
+    lethal = list(takewhile(lambda dose: np.mean(arrests[dose]) >= 0.5, sorted(arrests)[::-1]))
+    lethal = lethal if sum(sum(arrests[dose]) for dose in lethal) >= 2 else []
+    return [(dose, one) for dose, one in points if not one.values["arrest"] or dose in lethal]

@@ -13,6 +13,8 @@ _LEAST_DOSES = 4
 _HILL = (0.3, 10.0)
 #: A curve must beat a flat line at this level; a plate has many curves.
 _SIGNIFICANCE = 0.005
+#: There is no effect only if one of this share is ruled out.
+_NO_EFFECT = 0.25
 
 
 def fit_curve(
@@ -52,6 +54,17 @@ def fit_curve(
     freedom = len(doses) - 4
     variance = max(2 * best.cost / freedom, 1e-12)
     if stats.f.sf((flat - 2 * best.cost) / 3 / variance, 3, freedom) > _SIGNIFICANCE:
+        # How far the highest dose may differ from the lowest.
+        lowest, *others = (values[doses == dose] for dose in np.unique(doses))
+        margin = stats.t.ppf(0.975, freedom) * np.sqrt(
+            variance * (1 / len(lowest) + 1 / len(others[-1]))
+        )
+        possible = abs(others[-1].mean() - lowest.mean()) + margin
+        if possible > _NO_EFFECT * (1 if highest == 1 else lowest.mean()):
+            return replace(
+                curve,
+                note="Too few embryos for their scatter to tell whether the dose has an effect.",
+            )
         return replace(curve, note="No dose-dependent effect.")
 
     # A profile interval: unlike one from the covariance, it shows when a plateau was never reached.

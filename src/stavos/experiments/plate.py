@@ -20,6 +20,9 @@ METRICS = {
 #: Compared as shares of a group's embryos.
 FINDINGS = {"arrest": "Arrest", "pause": "Pause", "block": "AV block"}
 Q10_REFERENCE_C = 28.0
+#: Embryos that differ in these columns of a map are never pooled.
+BACKGROUNDS = ("line", "genotype", "strain", "stage")
+_NOT_EXCLUDED = ("0", "no", "n", "false", "-", "na", "n/a", "none")
 
 
 def well_name(text: str) -> str | None:
@@ -73,6 +76,16 @@ class PlateMap:
     extra_columns: tuple[str, ...] = ()
     dose_unit: str = ""
 
+    def cells(self, treatment: Treatment | None, *headings: str) -> list[str]:
+        """Those that it has filled in under the map's own columns of these names."""
+        pairs = zip(self.extra_columns, treatment.extras if treatment else (), strict=False)
+        return [cell for column, cell in pairs if column.lower() in headings and cell]
+
+    def excluded(self, treatment: Treatment | None) -> str:
+        """Why a well is left out of the statistics, if it is."""
+        cells = self.cells(treatment, "exclude", "excluded", "exclusion")
+        return "; ".join(one for one in cells if one.lower() not in _NOT_EXCLUDED)
+
 
 @dataclass(frozen=True)
 class Plate:
@@ -119,7 +132,8 @@ class Group:
     change_percent: float | None = None
     p_value: float | None = None
     q_value: float | None = None
-    hit: bool = False
+    hit: bool | None = None
+    background: str = ""
 
 
 @dataclass(frozen=True)
@@ -137,6 +151,7 @@ class DoseResponse:
     note: str = ""
     doses: tuple[float, ...] = ()
     responses: tuple[float, ...] = ()
+    background: str = ""
 
 
 @dataclass(frozen=True)

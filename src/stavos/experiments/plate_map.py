@@ -4,44 +4,58 @@ import csv
 import re
 import zipfile
 from io import BytesIO, StringIO
-from itertools import islice
+from itertools import chain, islice
 
 from stavos.errors import InputError
+from stavos.experiments.doses import cell_text, read_doses
+from stavos.experiments.map_layouts import Row, with_wells
 from stavos.experiments.plate import PlateMap, Treatment, well_name
 from stavos.settings import MAX_SMALL_FILE_BYTES, File
 
 MAX_ROWS, MAX_COLUMNS = 10_000, 200
-Row = list[str | float]
 
 _HEADINGS = {
     "well": ("well", "wells", "well id", "well name", "wellid"),
     "compound": ("compound", "compound name", "drug", "treatment"),
     "dose": ("dose", "concentration", "conc"),
     "role": ("role",),
+    "unit": ("unit", "units", "dose unit", "conc unit", "concentration unit"),
 }
+#: Any other heading with one of these words is the dose, unless it has one of the second set.
+_DOSE_WORDS, _OTHER_DOSES = (
+    {"dose", "dosage", "conc", "concentration"},
+    {"stock", "dmso", "solvent", "vehicle", "time", "volume", "date"},
+)
+#: With no role and no dose, these compounds are the vehicle.
+_VEHICLES = ("dmso", "vehicle", "control", "untreated", "water", "e3", "erm", "medium")
 _ROLES = {
-    "vehicle": ("vehicle", "vehicle control", "negative", "negative control"),
+    "vehicle": (
+        "vehicle",
+        "vehicle control",
+        "control",
+        "ctrl",
+        "dmso",
+        "negative",
+        "negative control",
+    ),
     "positive": ("positive", "positive control"),
     "sample": ("sample", ""),
 }
-_MOLAR = {"pm": 1e-12, "nm": 1e-9, "um": 1e-6, "mm": 1e-3, "m": 1.0}
-_NO_VALUE = ("", "-", "na", "n/a", "nan", "none", "null")
-_DOSE = re.compile(r"\+?(\d[\d.,' ]*?|[.,]\d+)(e[-+]?\d+)?\s*([a-zµμ%][a-zµμ/ ]*)?", re.IGNORECASE)
 
 
 def read_plate_map(file: File) -> PlateMap:
     try:
         if file.content[:2] == b"PK":
-            tables = [(rows, "") for rows in _sheets(file.content)]
+            tables = [(with_wells(rows), "") for rows in _sheets(file.content)]
         else:
             tables = _readings(file.content)
         for rows, separator in tables:
-            with_wells = [
+            wells_at = [
                 index for index, row in enumerate(rows) if any(well_name(str(cell)) for cell in row)
             ]
             # The last such row above the first well, since a title may say `well` too.
             headers = [index for index, row in enumerate(rows) if "well" in map(_meaning, row)]
-            for first in with_wells:
+            for first in wells_at:
                 if above := [index for index in headers if index < first]:
                     return _parse(rows, above[-1], "." if separator == "," else None)
         raise InputError("needs a column headed `well`, and a row for each well, such as A01")
@@ -55,7 +69,7 @@ def _readings(content: bytes) -> list[tuple[list[Row], str]]:
     def split(separator: str) -> tuple[list[Row], str]:
         text = StringIO(content.decode("utf-8-sig"), newline=None)
         rows = islice(csv.reader(text, delimiter=separator, skipinitialspace=True), MAX_ROWS + 1)
-        return _bounded([list(row) for row in rows]), separator
+        return with_wells(_bounded([list(row) for row in rows])), separator
 
     def header_width(table: tuple[list[Row], str]) -> int:
         return max((len(row) for row in table[0] if "well" in map(_meaning, row)), default=0)
@@ -95,127 +109,93 @@ def _bounded(rows: list[Row]) -> list[Row]:
     return [row[:MAX_COLUMNS] for row in rows]
 
 
-def _text(cell: str | float) -> str:
-    return f"{cell:.12g}" if isinstance(cell, float) else " ".join(cell.split())
-
-
 def _heading(cell: str | float) -> tuple[str, str]:
     """`Dose (µM)` is `dose` in `µM`."""
-    found = re.fullmatch(r"(.*?)\s*(?:[(\[](.*)[)\]]|[ _]([pnuµμm]M))?", _text(cell), re.IGNORECASE)
+    text = cell_text(cell).translate(str.maketrans("（）［］", "()[]"))
+    found = re.fullmatch(
+        r"(.*?)\s*(?:[(\[](.*)[)\]]|(?:,? in|,|/)?[ _/]([pnuµμm]M))?", text, re.IGNORECASE
+    )
     assert found
     return re.sub(r"[_\-. ]+", " ", found[1].lower()).strip(), found[2] or found[3] or ""
 
 
 def _meaning(cell: str | float) -> str | None:
-    return next((ours for ours, names in _HEADINGS.items() if _heading(cell)[0] in names), None)
+    name = _heading(cell)[0]
+    dosed = _DOSE_WORDS & set(name.split()) and not _OTHER_DOSES & set(name.split())
+    return next(
+        (ours for ours, names in _HEADINGS.items() if name in names), "dose" if dosed else None
+    )
+
+
+def _with_unit(cells: dict[str, str | float]) -> str | float:
+    dose, unit = cells.get("dose", ""), cell_text(cells.get("unit", ""))
+    if not (unit and cell_text(dose)[-1:].isdigit()):
+        return dose
+    return f"{dose:.12e} {unit}" if isinstance(dose, float) else f"{dose} {unit}"
 
 
 def _parse(rows: list[Row], start: int, usual_mark: str | None) -> PlateMap:
     """`usual_mark` is the decimal mark to assume where no dose shows one."""
     header, columns = rows[start], dict[str, int]()
     # A column with our own name for it wins over one with another name.
-    for index in sorted(range(len(header)), key=lambda i: _heading(header[i])[0] not in _HEADINGS):
+    names = [_heading(cell)[0] for cell in header]
+    listed = set(chain(*_HEADINGS.values()))
+    for index in sorted(
+        range(len(header)), key=lambda i: (names[i] not in _HEADINGS, names[i] not in listed)
+    ):
         meaning = _meaning(header[index])
         if meaning in columns and _heading(header[index])[0] == meaning:
             raise InputError(f"row {start + 1} has two columns headed {meaning}")
+        if meaning == "dose" and meaning in columns and names[columns[meaning]] not in listed:
+            raise InputError(
+                f"row {start + 1} has two columns that may be the dose; head one `dose`"
+            )
         if meaning:
             columns.setdefault(meaning, index)
-    extras = [
-        index for index, cell in enumerate(header) if _text(cell) and index not in columns.values()
-    ]
+    # Columns that are read by any but the usual names are copied too.
+    taken = {
+        index for meaning, index in columns.items() if meaning != "unit" and names[index] in listed
+    }
+    extras = [index for index, cell in enumerate(header) if cell_text(cell) and index not in taken]
 
     cells: dict[str, tuple[int, dict[str, str | float], Row]] = {}
     for number, row in enumerate(rows[start + 1 :], start + 2):
-        if any(map(_text, row[len(header) :])):
+        if any(map(cell_text, row[len(header) :])):
             raise InputError(
                 f"row {number} has more cells than the header; quote cells that hold a separator"
             )
         row = [*row, *[""] * (len(header) - len(row))]
         ours = {name: row[index] for name, index in columns.items()}
-        if not any(map(_text, ours.values())) or _meaning(ours["well"]) == "well":
+        if not any(map(cell_text, ours.values())) or _meaning(ours["well"]) == "well":
             continue
-        well = well_name(_text(ours["well"]))
+        well = well_name(cell_text(ours["well"]))
         if well is None:
             raise InputError(
-                f"row {number}: {_text(ours['well'])[:40]!r} is no well from A1 to P24"
+                f"row {number}: {cell_text(ours['well'])[:40]!r} is no well from A1 to P24"
             )
         if well in cells:
             raise InputError(f"row {number}: well {well} is already in row {cells[well][0]}")
         cells[well] = number, ours, row
 
     stated = _heading(header[columns["dose"]])[1] if "dose" in columns else ""
-    doses, unit = _doses(
-        {number: ours.get("dose", "") for number, ours, _ in cells.values()}, stated, usual_mark
+    doses, unit = read_doses(
+        {number: _with_unit(ours) for number, ours, _ in cells.values()}, stated, usual_mark
     )
     treatments, spellings = [], dict[str, str]()
     for well, (number, ours, row) in cells.items():
-        role = _text(ours.get("role", "")).lower().replace("_", " ")
+        role = cell_text(ours.get("role", "")).lower().replace("_", " ")
         known = next((name for name, spelled in _ROLES.items() if role in spelled), None)
         if known is None:
             raise InputError(
                 f"row {number}: the role {role[:40]!r} is not vehicle, positive or sample"
             )
-        compound = _text(ours.get("compound", ""))
+        compound = cell_text(ours.get("compound", ""))
         compound = spellings.setdefault(compound.casefold(), compound)
+        if not role and not doses[number] and compound.lower() in _VEHICLES:
+            known = "vehicle"
         treatments.append(
-            Treatment(well, compound, doses[number], known, tuple(_text(row[i]) for i in extras))
+            Treatment(
+                well, compound, doses[number], known, tuple(cell_text(row[i]) for i in extras)
+            )
         )
-    return PlateMap(tuple(treatments), tuple(_text(header[index]) for index in extras), unit)
-
-
-def _doses(
-    cells: dict[int, str | float], unit: str, usual_mark: str | None
-) -> tuple[dict[int, float | None], str]:
-    """By row, all in one unit: the header's, or else the first that a cell states."""
-    doses: dict[int, float | None] = {}
-    written = {}
-    for number, cell in cells.items():
-        if isinstance(cell, float) and cell >= 0:
-            doses[number] = cell
-        elif _text(cell).lower() in _NO_VALUE:
-            doses[number] = None
-        elif found := _DOSE.fullmatch(_text(cell)):
-            written[number] = found
-        else:
-            raise InputError(
-                f"row {number}: the dose {_text(cell)[:40]!r} is not a number of 0 or more"
-            )
-    # The doses that can be read one way only say which mark is the decimal one.
-    marks = {
-        mark
-        for found in written.values()
-        if (mark := _decimal_mark(found[1] + "0" * bool(found[2])))
-    }
-    marks = marks or {usual_mark or ""} - {""}
-    for number, found in written.items():
-        digits = re.sub("[' ](?=\\d{3}(\\D|$))", "", found[1].strip())
-        mark = _decimal_mark(digits) or (next(iter(marks)) if len(marks) == 1 else None)
-        if mark is None and re.search("[.,]", digits):
-            raise InputError(
-                f"row {number}: the dose {digits!r} may mean thousands or decimals; retype it"
-            )
-        grouping = "." if mark == "," else ","
-        own = (found[3] or "").strip()
-        unit = unit or own
-        sizes = [_MOLAR.get(re.sub("[µμ]", "u", one.lower())) for one in (own or unit, unit)]
-        try:
-            value = float(digits.replace(grouping, "").replace(",", ".") + (found[2] or ""))
-        except ValueError:
-            value = float("inf")
-        if value == float("inf"):
-            raise InputError(f"row {number}: the dose {found[0][:40]!r} is not a number")
-        if sizes[0] and sizes[1]:
-            value = float(f"{value * sizes[0] / sizes[1]:.12g}")
-        elif own and own.lower() != unit.lower() and value:
-            raise InputError(f"row {number}: the dose is in {own}, and the others are in {unit}")
-        doses[number] = value
-    return doses, unit
-
-
-def _decimal_mark(digits: str) -> str | None:
-    """None for a whole number, and for one like 1,000 that can be read both ways."""
-    if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", digits) or not (found := re.findall("[.,]", digits)):
-        return None
-    if re.fullmatch(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})+", digits):
-        return "." if found[0] == "," else ","
-    return str(found[-1])
+    return PlateMap(tuple(treatments), tuple(cell_text(header[index]) for index in extras), unit)

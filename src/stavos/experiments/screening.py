@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from stavos.errors import InputError
-from stavos.experiments.analysis import report_screen
 from stavos.experiments.finding import Found, NoRecordingsError, find_recordings
 from stavos.experiments.plate import Plate, PlateMap, in_plate_order, well_results
 from stavos.experiments.plate_map import read_plate_map
@@ -127,7 +126,11 @@ class _Run:
     def report(self, plate: Plate) -> None:
         from stavos.embedded import LocalStages
 
-        write_files(self._job.out, report_screen(LocalStages(), plate))
+        stages = LocalStages()
+        statistics = stages.compare_wells(plate)
+        write_files(self._job.out, stages.render_screen(plate, statistics))
+        for warning in () if self._job.watch else statistics.warnings:
+            self._say(f"warning: {warning}")
         self.reported = plate
 
     def follow(self, analyze: bool = True) -> bool:

@@ -99,7 +99,8 @@ def prepare(
         prepared.append(
             PreparedHeart(observation, crop, preview_of(footage, observation, settings.media))
         )
-    input_sha256 = sha256_of(sorted(footage.recording.files))
+    files = sorted(footage.recording.files)
+    input_sha256 = sha256_of(files) if files else ""
     return Prepared(tuple(prepared), input_sha256, finder.sha256 if finder else "")
 
 

@@ -42,6 +42,13 @@ class Recording:
         stamped = [Frame(*pair) for pair in zip(frames, map(float, times_s), strict=True)]
         return cls("frames", lambda: iter(stamped))
 
+    @classmethod
+    def of_array(cls, frames: "Array", name: str) -> "Recording":
+        """It has no time base."""
+        if frames.ndim < 3 or frames.shape[3:] not in ((), (1,), (3,), (4,)):
+            raise InputError(f"{name}: has shape {frames.shape}; give T x H x W, or T x H x W x 3")
+        return cls(name, lambda: (Frame(one, None) for one in frames))
+
 
 def aspect_of(width: float | None, height: float | None) -> float:
     """Of a pixel, from its sides in any one unit, where both are stated."""

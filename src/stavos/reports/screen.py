@@ -91,7 +91,7 @@ def _wells_table(plate: Plate, statistics: Statistics, treatments: dict[str, Tre
         if any(one.metric == metric and getattr(one, kind) is not None for one in scores.values())
     ]
     ours = ["well", "source", "folder", "position", "loop", "guide", "heart"]
-    ours += [field.name for field in fields(Summary)] + ["compound", "dose", "role"]
+    ours += [field.name for field in fields(Summary)] + ["compound", "dose", "role", "excluded"]
     computed = [f"{metric}_{kind}" for metric, kind in scored]
     extras = [
         f"map_{name}" if name in ours + computed else name for name in plate.plate_map.extra_columns
@@ -108,6 +108,7 @@ def _wells_table(plate: Plate, statistics: Statistics, treatments: dict[str, Tre
             treatment.compound,
             treatment.dose,
             treatment.role,
+            plate.plate_map.excluded(treatment),
         ]
         rows[-1] += treatment.extras
         rows[-1] += [

@@ -3,9 +3,20 @@
 import json
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any
+from io import BytesIO
+from typing import TYPE_CHECKING, Any
 
 from stavos.results import Flag, Status, Summary
+
+if TYPE_CHECKING:
+    import pandas
+
+
+def read_table(content: bytes) -> "pandas.DataFrame":
+    """One of our CSV files. Only an empty cell is missing: a compound may be called NA."""
+    import pandas
+
+    return pandas.read_csv(BytesIO(content), keep_default_na=False, na_values=[""])
 
 
 def read_summary(content: bytes) -> Summary:

@@ -216,6 +216,7 @@ class Group(google.protobuf.message.Message):
     P_VALUE_FIELD_NUMBER: builtins.int
     Q_VALUE_FIELD_NUMBER: builtins.int
     HIT_FIELD_NUMBER: builtins.int
+    BACKGROUND_FIELD_NUMBER: builtins.int
     compound: builtins.str
     dose: builtins.float
     role: builtins.str
@@ -237,6 +238,9 @@ class Group(google.protobuf.message.Message):
     p_value: builtins.float
     q_value: builtins.float
     hit: builtins.bool
+    """Unset where no test was possible."""
+    background: builtins.str
+    """The plate's folder, line, genotype, strain and stage, where the screen has several."""
     def __init__(
         self,
         *,
@@ -260,10 +264,11 @@ class Group(google.protobuf.message.Message):
         change_percent: builtins.float | None = ...,
         p_value: builtins.float | None = ...,
         q_value: builtins.float | None = ...,
-        hit: builtins.bool = ...,
+        hit: builtins.bool | None = ...,
+        background: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_arrest_share", b"_arrest_share", "_block_share", b"_block_share", "_change_percent", b"_change_percent", "_dose", b"_dose", "_loop", b"_loop", "_mean", b"_mean", "_p_value", b"_p_value", "_pause_share", b"_pause_share", "_percent_of_vehicle", b"_percent_of_vehicle", "_q_value", b"_q_value", "_robust_z", b"_robust_z", "_sd", b"_sd", "_ssmd", b"_ssmd", "_z_prime", b"_z_prime", "arrest_share", b"arrest_share", "block_share", b"block_share", "change_percent", b"change_percent", "dose", b"dose", "loop", b"loop", "mean", b"mean", "p_value", b"p_value", "pause_share", b"pause_share", "percent_of_vehicle", b"percent_of_vehicle", "q_value", b"q_value", "robust_z", b"robust_z", "sd", b"sd", "ssmd", b"ssmd", "z_prime", b"z_prime"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_arrest_share", b"_arrest_share", "_block_share", b"_block_share", "_change_percent", b"_change_percent", "_dose", b"_dose", "_loop", b"_loop", "_mean", b"_mean", "_p_value", b"_p_value", "_pause_share", b"_pause_share", "_percent_of_vehicle", b"_percent_of_vehicle", "_q_value", b"_q_value", "_robust_z", b"_robust_z", "_sd", b"_sd", "_ssmd", b"_ssmd", "_z_prime", b"_z_prime", "arrest_share", b"arrest_share", "block_share", b"block_share", "change_percent", b"change_percent", "compound", b"compound", "dose", b"dose", "embryo_count", b"embryo_count", "hit", b"hit", "loop", b"loop", "mean", b"mean", "measured_count", b"measured_count", "metric", b"metric", "p_value", b"p_value", "pause_share", b"pause_share", "percent_of_vehicle", b"percent_of_vehicle", "q_value", b"q_value", "robust_z", b"robust_z", "role", b"role", "sd", b"sd", "ssmd", b"ssmd", "well_count", b"well_count", "z_prime", b"z_prime"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_arrest_share", b"_arrest_share", "_block_share", b"_block_share", "_change_percent", b"_change_percent", "_dose", b"_dose", "_hit", b"_hit", "_loop", b"_loop", "_mean", b"_mean", "_p_value", b"_p_value", "_pause_share", b"_pause_share", "_percent_of_vehicle", b"_percent_of_vehicle", "_q_value", b"_q_value", "_robust_z", b"_robust_z", "_sd", b"_sd", "_ssmd", b"_ssmd", "_z_prime", b"_z_prime", "arrest_share", b"arrest_share", "block_share", b"block_share", "change_percent", b"change_percent", "dose", b"dose", "hit", b"hit", "loop", b"loop", "mean", b"mean", "p_value", b"p_value", "pause_share", b"pause_share", "percent_of_vehicle", b"percent_of_vehicle", "q_value", b"q_value", "robust_z", b"robust_z", "sd", b"sd", "ssmd", b"ssmd", "z_prime", b"z_prime"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_arrest_share", b"_arrest_share", "_block_share", b"_block_share", "_change_percent", b"_change_percent", "_dose", b"_dose", "_hit", b"_hit", "_loop", b"_loop", "_mean", b"_mean", "_p_value", b"_p_value", "_pause_share", b"_pause_share", "_percent_of_vehicle", b"_percent_of_vehicle", "_q_value", b"_q_value", "_robust_z", b"_robust_z", "_sd", b"_sd", "_ssmd", b"_ssmd", "_z_prime", b"_z_prime", "arrest_share", b"arrest_share", "background", b"background", "block_share", b"block_share", "change_percent", b"change_percent", "compound", b"compound", "dose", b"dose", "embryo_count", b"embryo_count", "hit", b"hit", "loop", b"loop", "mean", b"mean", "measured_count", b"measured_count", "metric", b"metric", "p_value", b"p_value", "pause_share", b"pause_share", "percent_of_vehicle", b"percent_of_vehicle", "q_value", b"q_value", "robust_z", b"robust_z", "role", b"role", "sd", b"sd", "ssmd", b"ssmd", "well_count", b"well_count", "z_prime", b"z_prime"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_arrest_share", b"_arrest_share"]) -> typing.Literal["arrest_share"] | None: ...
     @typing.overload
@@ -272,6 +277,8 @@ class Group(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_change_percent", b"_change_percent"]) -> typing.Literal["change_percent"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_dose", b"_dose"]) -> typing.Literal["dose"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_hit", b"_hit"]) -> typing.Literal["hit"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_loop", b"_loop"]) -> typing.Literal["loop"] | None: ...
     @typing.overload
@@ -312,6 +319,7 @@ class DoseResponse(google.protobuf.message.Message):
     NOTE_FIELD_NUMBER: builtins.int
     DOSES_FIELD_NUMBER: builtins.int
     RESPONSES_FIELD_NUMBER: builtins.int
+    BACKGROUND_FIELD_NUMBER: builtins.int
     compound: builtins.str
     metric: builtins.str
     loop: builtins.int
@@ -324,6 +332,7 @@ class DoseResponse(google.protobuf.message.Message):
     plateau: builtins.float
     note: builtins.str
     """Why there is no EC50, or what limits it."""
+    background: builtins.str
     @property
     def doses(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """The points that were fitted."""
@@ -346,9 +355,10 @@ class DoseResponse(google.protobuf.message.Message):
         note: builtins.str = ...,
         doses: collections.abc.Iterable[builtins.float] | None = ...,
         responses: collections.abc.Iterable[builtins.float] | None = ...,
+        background: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_ec50", b"_ec50", "_ec50_high", b"_ec50_high", "_ec50_low", b"_ec50_low", "_hill", b"_hill", "_loop", b"_loop", "_plateau", b"_plateau", "baseline", b"baseline", "ec50", b"ec50", "ec50_high", b"ec50_high", "ec50_low", b"ec50_low", "hill", b"hill", "loop", b"loop", "plateau", b"plateau"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_ec50", b"_ec50", "_ec50_high", b"_ec50_high", "_ec50_low", b"_ec50_low", "_hill", b"_hill", "_loop", b"_loop", "_plateau", b"_plateau", "baseline", b"baseline", "compound", b"compound", "doses", b"doses", "ec50", b"ec50", "ec50_high", b"ec50_high", "ec50_low", b"ec50_low", "embryo_count", b"embryo_count", "hill", b"hill", "loop", b"loop", "metric", b"metric", "note", b"note", "plateau", b"plateau", "responses", b"responses"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_ec50", b"_ec50", "_ec50_high", b"_ec50_high", "_ec50_low", b"_ec50_low", "_hill", b"_hill", "_loop", b"_loop", "_plateau", b"_plateau", "background", b"background", "baseline", b"baseline", "compound", b"compound", "doses", b"doses", "ec50", b"ec50", "ec50_high", b"ec50_high", "ec50_low", b"ec50_low", "embryo_count", b"embryo_count", "hill", b"hill", "loop", b"loop", "metric", b"metric", "note", b"note", "plateau", b"plateau", "responses", b"responses"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_baseline", b"_baseline"]) -> typing.Literal["baseline"] | None: ...
     @typing.overload
