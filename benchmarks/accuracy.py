@@ -11,12 +11,21 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from benchmarks.medaka import OUTLINED, outline, reference, video
+import stavos
+from benchmarks.medaka import DATA, FPS, OUTLINED, outline, reference, video
 from stavos.arrays import Array
 from stavos.embedded import examine_frames
-from stavos.imaging.geometry import iou, to_grey
+from stavos.imaging.geometry import axes, iou, to_grey
 from stavos.networks.loading import load_model
-from stavos.phantom.edits import warped_beats, with_noise, worn
+from stavos.outlines.reading import read_guide
+from stavos.phantom.edits import (
+    out_of_focus,
+    sped_up,
+    tightly_framed,
+    warped_beats,
+    with_noise,
+    worn,
+)
 from stavos.phantom.film import Phantom, film
 
 
@@ -50,6 +59,22 @@ def _ef(value: float | None) -> float:
     return np.nan if value is None else value
 
 
+def _volume(mask: Array) -> float:
+    major, minor = axes(mask)
+    return major * minor**2
+
+
+def score_fluorescence(models: list[str]) -> None:
+    path = DATA / "other_labs" / "fluorescent.tif"
+    found = stavos.analyze(path, model=left_out_model(path.stem, models))
+    for frame in (3, 6):
+        guide = path.with_name(f"{path.stem}_{frame}.json")
+        truth = read_guide(guide.name, guide.read_bytes(), found.masks.shape[1:])
+        for chamber, masks in (("ventricle", found.masks), ("atrium", found.atrium_masks)):
+            overlap = iou(masks[frame], truth[chamber].mask)
+            print(f"{path.name}, frame {frame}, {chamber}: IoU {overlap:.3f}")
+
+
 def score_video(name: str, model: str) -> dict[str, float]:
     frames, (ed, ed_mask), (es, es_mask) = video(name), outline(name, "ed"), outline(name, "es")
     guided, free = (
@@ -63,6 +88,8 @@ def score_video(name: str, model: str) -> dict[str, float]:
         "guided ES confidence": guided.measurements.shapes.confidence[es],
         "unguided ED IoU": iou(free.mask(ed), ed_mask),
         "EF": _ef(free.summary.ef_percent),
+        "half its interval": _ef(free.summary.ef_high_percent) - _ef(free.summary.ef_percent),
+        "EF of the two outlines": 100 * (1 - _volume(es_mask) / _volume(ed_mask)),
         "EF SD": _ef(free.summary.ef_sd_percent),
     }
     errors, overlaps = [], []
@@ -83,6 +110,14 @@ def score_video(name: str, model: str) -> dict[str, float]:
         scores[f"{change}: EF change"] = _ef(result.summary.ef_percent) - scores["EF"]
         chambers.append(iou(result.mask(ed), of_mask(free.mask(ed).astype(np.uint8)) > 0))
     scores["changed: worst IoU with unchanged"] = min(chambers)
+    trials = {
+        "tight frame": (tightly_framed(frames, ed_mask, 30), FPS),
+        "focus lost": (out_of_focus(frames, len(frames) // 2, 5), FPS),
+        "five times the frame rate": (sped_up(frames[:100], 5), 5 * FPS),
+    }
+    for trial, arguments in trials.items():
+        found = examine_frames(*arguments, model=model).summary
+        scores[f"{trial}: EF change"] = _ef(found.ef_percent) - scores["EF"]
     ejections = [int(frame) for frame in reference(name)["ejection_frames"].split()]
     loop = [_scaled(0.5)(frame) for frame in frames[ejections[1] : ejections[6]]]
     areas = examine_frames(worn(np.stack(loop), 2000), model=model).measurements.shapes.area_px2
@@ -128,6 +163,7 @@ def main() -> None:
     for key in scores[0] if scores else ():
         values = [one[key] for one in scores]
         print(f"{key:34}", *(f"{value:7.3f}" for value in (*values, np.mean(values))))
+    score_fluorescence(options.models)
     if options.phantoms:
         score_phantoms("compact", options.phantoms)
 

@@ -33,7 +33,7 @@ from stavos.training.labelled import (
     to_sequence,
 )
 from stavos.training.loop import Schedule
-from stavos.training.recipes import OUR_OUTLINES
+from stavos.training.manifest import OUR_OUTLINES
 from stavos.training.scores import sequence_scores
 
 SIZE_PX = 96

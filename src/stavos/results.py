@@ -39,6 +39,10 @@ class Pumping:
     edv_nl: float | None = None
     esv_nl: float | None = None
     sv_nl: float | None = None
+    edd_px: float | None = None
+    esd_px: float | None = None
+    edd_um: float | None = None
+    esd_um: float | None = None
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,12 @@ class Summary(Pumping, _Timing):
     ef_sd_percent: float | None = None
     measured_beat_count: int | None = None
     heart_count: int | None = None
+    ef_low_percent: float | None = None
+    ef_high_percent: float | None = None
+    atrial_area_px2: float | None = None
+    atrial_area_um2: float | None = None
+    atrial_fac_percent: float | None = None
+    av_delay_ms: float | None = None
 
 
 @dataclass(frozen=True)

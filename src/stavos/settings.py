@@ -7,6 +7,7 @@ from typing import Any
 from stavos.errors import InputError
 
 MAX_SMALL_FILE_BYTES = 64_000_000
+MAX_CORRECTIONS = 64
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,20 @@ class Selection:
 
 
 @dataclass(frozen=True)
+class Correction:
+    """A reviewer's word on the heart at this place, which may be one that was missed."""
+
+    x_px: float | None = None
+    y_px: float | None = None
+    #: Without one, there is no such heart.
+    guide: File | None = None
+
+    @property
+    def label(self) -> str:
+        return self.guide.name if self.guide else f"removed at {self.x_px}, {self.y_px}"
+
+
+@dataclass(frozen=True)
 class Settings:
     """protos/stavos/v1/recording.proto describes the fields."""
 
@@ -46,6 +61,8 @@ class Settings:
     position: int | None = None
     media: bool = False
     rhythm_only: bool = False
+    every_frame: bool = False
+    corrections: tuple[Correction, ...] = ()
 
     @classmethod
     def of(cls, guide: File | Path | str | None = None, **values: Any) -> "Settings":
@@ -64,6 +81,8 @@ class Settings:
             raise InputError(f"--fps must be from 0.1 to 100000, not {self.fps:g}")
         if self.um_per_px is not None and not 0.001 <= self.um_per_px <= 1000:
             raise InputError(f"--um-per-px must be from 0.001 to 1000, not {self.um_per_px:g}")
+        if len(self.corrections) > MAX_CORRECTIONS:
+            raise InputError(f"a recording can have at most {MAX_CORRECTIONS} corrected hearts")
         for name in ("guide_frame", "channel", "plane", "position"):
             if not 0 <= (getattr(self, name) or 0) < 1_000_000:
                 option = name.replace("_", "-")

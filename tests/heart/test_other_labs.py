@@ -3,11 +3,9 @@
 import csv
 from collections import defaultdict
 from dataclasses import replace
-from io import BytesIO
 
 import numpy as np
 import pytest
-import tifffile
 
 import stavos
 from stavos.embedded import examine_frames
@@ -51,7 +49,8 @@ def test_the_eyes_are_not_saved_as_a_ventricle(data):
     (heart,) = analysis.hearts
     assert (heart.x_px, heart.y_px) == pytest.approx((215, 385), abs=40)
     assert analysis.summary.ef_percent is None
-    assert not tifffile.imread(BytesIO(analysis.files["masks.tif"])).any()
+    y, x = np.nonzero(analysis.masks.any(0))
+    assert np.hypot(x - 215, y - 385).max(initial=0) < 70
 
 
 def test_a_snail(data):

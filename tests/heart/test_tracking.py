@@ -18,11 +18,10 @@ from stavos.settings import Settings
 def crops(small):
     stages, recording = LocalStages(), Recording.of(small.frames, small.times_s)
     crop = stages.prepare(recording, Settings(), stages.describe()).hearts[0].crop
-    alone = replace(crop, alternates=())
     return [
         crop,
-        replace(alone, frames=crop.frames[:9], guide_frame=8),
-        replace(alone, frames=crop.frames[:1], guide_frame=0),
+        replace(crop, frames=crop.frames[:9], guide_frame=8),
+        replace(crop, frames=crop.frames[:1], guide_frame=0),
     ]
 
 

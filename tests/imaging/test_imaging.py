@@ -68,7 +68,7 @@ def test_key_frames_keep_each_frames_size_and_a_lone_odd_frame(seed, count, peri
     scores = np.ones(count)
     masks[lost := rng.integers(count)], scores[lost] = 0, 0
     same_phase = SamePhase((200 - 0.4 * masks + rng.normal(0, 3, masks.shape)).astype(np.uint8))
-    key_frames = same_phase.key_frames()
+    key_frames = same_phase.key_frames(48)
     assert len(set(key_frames)) == len(key_frames) <= 55 * -(-count // 256)
     spread, scored = same_phase.spread(
         key_frames, masks[key_frames].astype(np.uint8), scores[key_frames]

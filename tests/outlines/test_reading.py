@@ -96,7 +96,7 @@ def test_the_frame_that_a_guide_names():
     [
         ("a.json", labelme(), "is empty"),
         ("a.json", labelme({}, imageWidth=640), "is for a 640 x 60 frame"),
-        ("a.json", labelme({"label": "atrium"}), "name the outline"),
+        ("a.json", labelme({"label": "bulbus"}), "name the outline"),
         ("a.json", labelme({"shape_type": "linestrip"}), "encloses no area"),
         ("a.json", b"[" * 100_000, "cannot be read"),
         ("a.png", png(np.zeros(SHAPE, np.uint8)), "is empty"),
@@ -123,7 +123,7 @@ def test_real_imagej_files(data):
     with pytest.raises(InputError, match="polyline encloses no area"):
         read("polyline.roi")
     with pytest.raises(
-        InputError, match=r"name the outline to use 'ventricle'; it has 01, 02, 03, 04"
+        InputError, match=r"name the outline to use 'ventricle' or 'atrium'; it has 01, 02, 03, 04"
     ):
         read("RoiSet.zip")
 

@@ -1,5 +1,4 @@
 import csv
-import json
 import shutil
 from argparse import Namespace
 from io import StringIO
@@ -10,7 +9,7 @@ from PIL import Image
 
 from stavos.cli.training import _annotated
 from stavos.imaging.geometry import iou
-from stavos.outlines.reading import labelme_document
+from stavos.outlines.writing import labelme_document, polygon_of
 from stavos.phantom.film import write_video
 from stavos.training.labelled import find_annotated, to_sequence
 
@@ -29,8 +28,8 @@ def outlined(small, small_video, tmp_path):
     folder.mkdir()
     shutil.copy(small_video, folder)
     for frame in (8 + areas.argmax(), 8 + areas.argmin()):
-        document = json.loads(labelme_document(small.masks[frame], "", b"")) | {"imageData": None}
-        (folder / f"heart_{frame}.json").write_text(json.dumps(document))
+        document = labelme_document({"ventricle": polygon_of(small.masks[frame])}, (128, 160))
+        (folder / f"heart_{frame}.json").write_bytes(document)
     return folder
 
 
@@ -80,7 +79,7 @@ def test_two_outlines_spread_over_the_video(small, outlined):
 def test_bright_blood_is_trained_on_and_scored_as_an_analysis_sees_it(small, outlined):
     def crops():
         (one,) = _annotated(Namespace(data=outlined, model="compact"))
-        return to_sequence(one).frames[:, 96:160, 96:160].ravel()
+        return one.crops(one.placements(one.fullest, 2, 32), 32).ravel()
 
     dark = crops()
     write_video(outlined / "heart.avi", 255 - small.frames, small.times_s)

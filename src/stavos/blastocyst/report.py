@@ -11,8 +11,8 @@ from stavos.arrays import Array
 from stavos.blastocyst.results import Morphology
 from stavos.blastocyst.tissues import read_grey
 from stavos.reports.drawing import GREEN, ORANGE, PURPLE, SKY
-from stavos.reports.tables import table
 from stavos.settings import File
+from stavos.storage.sheets import table
 
 
 def morphology_table(rows: dict[str, Morphology]) -> File:

@@ -56,14 +56,15 @@ def train_stills(
         step = rng.choice([-1, 1])
         return grey[:, ::step], labels[:, ::step]
 
-    def batch_loss(rng: np.random.Generator, device: torch.device) -> Tensor:
+    def draw(rng: np.random.Generator) -> dict[str, Tensor]:
         pairs = [augmented(rng) for _ in range(BATCH)]
-        grey, labels = (
-            torch.from_numpy(np.stack(part)).to(device) for part in zip(*pairs, strict=True)
-        )
-        outputs = network(grey[:, None].float())
+        grey, labels = (torch.from_numpy(np.stack(part)) for part in zip(*pairs, strict=True))
+        return {"grey": grey, "labels": labels}
+
+    def batch_loss(batch: dict[str, Tensor]) -> Tensor:
+        outputs, labels = network(batch["grey"][:, None].float()), batch["labels"]
         first, *sides = (LOSSES[loss](one, labels.long()) for one in outputs)
         total: Tensor = first + _SIDE_WEIGHT * sum(sides)
         return total
 
-    fit(network, batch_loss, schedule, checkpoint, f"{loss} {purpose}")
+    fit(network, draw, batch_loss, schedule, checkpoint, f"{loss} {purpose}")

@@ -1,10 +1,11 @@
 """The order of the steps, wherever they run: in this process, or behind gRPC."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
 import numpy as np
 
+from stavos.heart.chambers.guide_choice import fuller_frame, restarted
 from stavos.heart.observation import (
     Crop,
     Description,
@@ -37,7 +38,9 @@ class Stages(Protocol[_Taken]):
     def segment(self, crop: Crop) -> tuple[Tracking, str]:
         """With the hash of the model that did it, which a rollout may have changed."""
 
-    def measure(self, observation: Observation, tracking: Tracking | None) -> Measurements: ...
+    def measure(
+        self, observation: Observation, tracking: Tracking | None, atrium: Tracking | None
+    ) -> Measurements: ...
     def render(self, findings: Findings, settings: Settings) -> list[File]: ...
 
 
@@ -45,13 +48,22 @@ def examine(stages: Stages[Source], source: Source, settings: Settings) -> Findi
     model = NO_MODEL if settings.rhythm_only else stages.describe()
     prepared, model_sha256, hearts = stages.prepare(source, settings, model), model.model_sha256, []
     for heart in prepared.hearts:
-        tracking = None
-        if heart.crop:
-            tracking, model_sha256 = stages.segment(heart.crop)
-        measurements = stages.measure(heart.observation, tracking)
+        observation, tracking, atrium = heart.observation, None, None
+        if crop := heart.crop:
+            tracking, model_sha256 = stages.segment(crop)
+            if (frame := fuller_frame(crop, tracking)) is not None:
+                observation, crop = restarted(observation, crop, frame)
+                tracking, _ = stages.segment(crop)
+        if crop := heart.atrium_crop:
+            atrium, _ = stages.segment(crop)
+            if (frame := fuller_frame(crop, atrium)) is not None:
+                atrium, _ = stages.segment(replace(crop, guide_frame=frame))
+        measurements = stages.measure(observation, tracking, atrium)
+        if crop and crop.proposed and not measurements.atrium:
+            atrium = None
         if np.isnan(measurements.shapes.area_px2).all():  # the outline was of something else
             tracking = None
-        hearts.append(Examined(heart.observation, tracking, heart.preview, measurements))
+        hearts.append(Examined(observation, tracking, heart.preview, measurements, atrium))
     hashes = {
         "input_sha256": prepared.input_sha256,
         "model_sha256": model_sha256,

@@ -55,10 +55,13 @@ class Observation:
     guide_beats: bool = False
     outlined: bool = True
     pixel_aspect: float = 1.0
+    atrium_poses: Floats = field(default_factory=_nothing)
+    guide_polygon: Floats = field(default_factory=_nothing)
 
-    def placements(self, size_px: int, zoom: float = 1.0) -> Floats:
-        """T x 2 x 3, for a crop of `size_px` that is `zoom` times as wide as the segmenter's."""
-        return compose(self.poses.reshape(-1, 2, 3), Window(0, 0, zoom).placement(size_px))
+    def placements(self, size_px: int, chamber: str = "ventricle") -> Floats:
+        """T x 2 x 3, for that chamber's crop at this size."""
+        poses = self.poses if chamber == "ventricle" else self.atrium_poses
+        return compose(poses.reshape(-1, 2, 3), Window(0, 0, 1).placement(size_px))
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,13 @@ class Crop:
     frames: Array
     guide_frame: int
     guide_mask: Array
-    alternates: tuple[int, ...] = ()
+    #: Of each 256 frames. At 0 the network sees every frame in every view.
+    key_frames: int = 48
+    #: How many frames in a row are averaged into one, and the frames that are out of focus.
+    stride: int = 1
+    blurred: tuple[int, ...] = ()
+    #: Whether the guide is the finder's outline of the full chamber, and not a user's.
+    proposed: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,6 +86,8 @@ class Tracking:
     confidence: Floats
     #: How many frames the network saw. The other masks are means of theirs.
     key_frame_count: int
+    #: By what share the area in one view differs from the mean of several.
+    disagreement: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -84,7 +95,15 @@ class Preview:
     #: Square pictures, and their frames' numbers.
     jpegs: tuple[bytes, ...]
     indexes: Array
-    zoom: float
+    #: Their centre and side, in the terms of the ventricle's crop as a square of side 1.
+    window: Window
+    #: The frame from which the page shows its usual beats.
+    start: int
+    #: A cut along the ventricle's minor axis, with a column for each frame.
+    mmode: Array | None = None
+
+    def placements(self, observation: Observation, size_px: int) -> Floats:
+        return compose(observation.poses.reshape(-1, 2, 3), self.window.placement(size_px))
 
 
 @dataclass(frozen=True)
@@ -92,6 +111,7 @@ class PreparedHeart:
     observation: Observation
     crop: Crop | None
     preview: Preview
+    atrium_crop: Crop | None = None
 
 
 @dataclass(frozen=True)
@@ -133,6 +153,8 @@ class Measurements:
     events: tuple[Event, ...] = ()
     ventricle_beats_s: Floats = field(default_factory=_nothing)
     atrium_beats_s: Floats = field(default_factory=_nothing)
+    #: None where the atrium is hidden.
+    atrium: Shapes | None = None
 
 
 @dataclass(frozen=True)
@@ -143,6 +165,7 @@ class Examined:
     tracking: Tracking | None
     preview: Preview
     measurements: Measurements
+    atrium_tracking: Tracking | None = None
 
     @property
     def heart(self) -> Heart:
@@ -152,11 +175,17 @@ class Examined:
     def summary(self) -> Summary:
         return self.measurements.summary
 
-    def mask(self, frame: int) -> Array:
-        """The ventricle in one whole frame, as booleans."""
+    @property
+    def trackings(self) -> dict[str, Tracking]:
+        """Of the chambers that were outlined."""
+        both = {"ventricle": self.tracking, "atrium": self.atrium_tracking}
+        return {chamber: one for chamber, one in both.items() if one}
+
+    def mask(self, frame: int, chamber: str = "ventricle") -> Array:
+        """In one whole frame, as booleans."""
         seen = self.observation
         shape = seen.height_px, seen.width_px
-        if self.tracking is None:
+        if chamber not in self.trackings:
             return np.zeros(shape, bool)
-        soft = self.tracking.masks[frame]
-        return paste(soft, seen.placements(len(soft))[frame], shape) > 0
+        soft = self.trackings[chamber].masks[frame]
+        return paste(soft, seen.placements(len(soft), chamber)[frame], shape) > 0

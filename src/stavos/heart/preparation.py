@@ -8,26 +8,21 @@ import numpy as np
 from stavos.arrays import Floats
 from stavos.errors import InputError
 from stavos.heart.chambers.finder import Finder
-from stavos.heart.chambers.guide_choice import choose_guide
-from stavos.heart.chambers.mean_beat import usual_cycles
-from stavos.heart.chambers.naming import Wall, atrium_beside, lies_on_beat, name_chambers
-from stavos.heart.locating.search import Heart, Search
+from stavos.heart.chambers.guides import Guided, Guides
+from stavos.heart.locating.search import Heart
+from stavos.heart.locating.subjects import find_subjects
 from stavos.heart.observation import (
     Activity,
-    Crop,
     Description,
     Observation,
     Prepared,
     PreparedHeart,
 )
-from stavos.heart.preview import PREVIEW_ZOOM, preview_of
+from stavos.heart.preview import PREVIEW_ZOOM, mmode_of, preview_of
 from stavos.heart.rhythm.alternans import pictures_alternate
 from stavos.heart.rhythm.gaps import frozen_frames
-from stavos.heart.rhythm.patch import PATCH_PX
-from stavos.imaging.geometry import CROP_DIAMETERS, Window, compose, invert, scale_of
+from stavos.imaging.geometry import CROP_DIAMETERS, Window, compose, scale_of
 from stavos.imaging.steadying import SteadyView
-from stavos.outlines.frames import frame_of
-from stavos.outlines.reading import Outline, read_outline
 from stavos.recordings.footage import Footage
 from stavos.settings import Settings
 from stavos.storage.hashes import sha256_of
@@ -35,40 +30,21 @@ from stavos.storage.hashes import sha256_of
 #: The embryo `moved` if its heart travelled this share of the ventricle's diameter in this time.
 #: Mounted embryos creep more slowly, which is followed and needs no flag.
 _JUMP_DIAMETERS, _JUMP_S = 0.1, 0.5
-#: The whole heart lies within a window this many times as wide as its ventricle.
-_HEART_DIAMETERS = 3
-#: What lets through less than this share of the light is an eye, and no ventricle.
-_OPAQUE = 0.25
+#: For each chamber.
 MAX_CROP_BYTES = 900_000_000
 
 
 def prepare(
     footage: Footage, settings: Settings, load_finder: Callable[[], Finder], model: Description
 ) -> Prepared:
-    times_s, outline, guide_frame = footage.times_s(settings.fps), None, settings.guide_frame
-    if settings.guide:
-        outline = read_outline(
-            settings.guide.name,
-            settings.guide.content,
-            footage.shape,
-            has_planes=settings.plane is not None,
-        )
-        guide_frame = frame_of(outline, settings.guide.name, guide_frame, footage)
-    if guide_frame is not None and guide_frame >= len(footage):
-        raise InputError(f"guide frame {guide_frame} is past the last frame, {len(footage) - 1}")
+    times_s = footage.times_s(settings.fps)
     if len(footage) * model.crop_px**2 * (3 if model.crop_in_colour else 1) > MAX_CROP_BYTES:
         raise InputError(
             f"{len(footage)} frames are too many for this model's {model.crop_px} px crop"
         )
-
-    view, frozen, around = SteadyView(footage), frozen_frames(footage.thumbnails), None
-    if outline:
-        around = Window.around(
-            outline.mask, _HEART_DIAMETERS, invert(view.frame_motions()[guide_frame])
-        )
-    activity, hearts = Search(footage, view, times_s, ~frozen).run(
-        around, guide_frame if outline else None
-    )
+    view, frozen = SteadyView(footage), frozen_frames(footage.thumbnails)
+    subjects = find_subjects(footage, view, times_s, ~frozen, settings)
+    counts = {Activity.BEATING: 1, Activity.EMPTY: 0}
     height, width = footage.shape
     whole = Window((width - 1) / 2, (height - 1) / 2, max(height, width) / PREVIEW_ZOOM)
     recording = Observation(
@@ -76,32 +52,50 @@ def prepare(
         times_s=times_s,
         height_px=height,
         width_px=width,
-        activity=activity,
+        activity=subjects[0].activity,
         poses=compose(view.frame_motions(), whole.placement(1)).ravel(),
         um_per_px=settings.um_per_px or footage.recording.um_per_px,
         temperature_c=footage.recording.temperature_c,
         truncated=footage.truncated,
         pixel_aspect=footage.recording.pixel_aspect,
         frozen_frames=tuple(np.flatnonzero(frozen).tolist()),
-        heart_count={Activity.BEATING: len(hearts), Activity.EMPTY: 0}.get(activity),
+        heart_count=len(subjects) if len(subjects) > 1 else counts.get(subjects[0].activity),
         outlined=not settings.rhythm_only,
     )
-    finder, prepared = None if settings.rhythm_only else load_finder(), []
-    for heart in list[Heart | None](hearts) or [None]:
-        observation, crop = _with_rhythm(recording, heart) if heart else recording, None
-        if finder:
-            drawn = outline and replace(outline, frame=guide_frame)
-            observation, crop = _with_guide(
-                footage, view, observation, heart, finder, model, drawn, guide_frame
-            )
-        moved = observation.moved or _jumped(observation.poses.reshape(-1, 2, 3), times_s)
-        observation = replace(observation, moved=moved)
-        prepared.append(
-            PreparedHeart(observation, crop, preview_of(footage, observation, settings.media))
+    finder = None if settings.rhythm_only else load_finder()
+    prepared = []
+    for subject in subjects:
+        observation = replace(recording, activity=subject.activity)
+        if subject.place and (len(subjects) > 1 or subject.activity is Activity.BEATING):
+            observation = replace(observation, x_px=subject.place[0], y_px=subject.place[1])
+        if subject.window and not subject.heart:  # where a guide lies, and nothing moves
+            poses = compose(view.frame_motions(), subject.window.placement(1))
+            observation = replace(observation, poses=poses.ravel())
+        guided = Guided(
+            _with_rhythm(observation, subject.heart) if subject.heart else observation, {}
         )
+        if finder:
+            beating = subject.heart if subject.activity is Activity.BEATING else None
+            guides = Guides(footage, view, guided.observation, beating)
+            guided = guides.find(finder, model, subject.drawn, settings.guide_frame)
+        prepared.append(_finished(footage, guided, settings))
     files = sorted(footage.recording.files)
     input_sha256 = sha256_of(files) if files else ""
     return Prepared(tuple(prepared), input_sha256, finder.sha256 if finder else "")
+
+
+def _finished(footage: Footage, guided: Guided, settings: Settings) -> PreparedHeart:
+    observation = guided.observation
+    moved = observation.moved or _jumped(observation.poses.reshape(-1, 2, 3), observation.times_s)
+    observation = replace(observation, moved=moved)
+    crops = {
+        name: replace(one, key_frames=0, stride=1) if settings.every_frame else one
+        for name, one in guided.crops.items()
+    }
+    preview = preview_of(footage, observation, settings.media)
+    if "ventricle" in crops:
+        preview = replace(preview, mmode=mmode_of(crops["ventricle"], guided.negated))
+    return PreparedHeart(observation, crops.get("ventricle"), preview, crops.get("atrium"))
 
 
 def _with_rhythm(recording: Observation, heart: Heart) -> Observation:
@@ -114,76 +108,13 @@ def _with_rhythm(recording: Observation, heart: Heart) -> Observation:
     )
     if recording.activity is not Activity.BEATING:
         return observation
-    centre = heart.window.through(heart.motions[0])
     return replace(
         observation,
-        x_px=round(centre.x_px, 1),
-        y_px=round(centre.y_px, 1),
         moved=int(np.count_nonzero(~seen)) > len(recording.frozen_frames),
         atrium=heart.atrium,
         alternans=not heart.atrium.rate_bpm
         and pictures_alternate(times_s, heart.signals, heart.ventricle),
     )
-
-
-def _with_guide(
-    footage: Footage,
-    view: SteadyView,
-    observation: Observation,
-    heart: Heart | None,
-    finder: Finder,
-    model: Description,
-    drawn: Outline | None,
-    guide_frame: int | None,
-) -> tuple[Observation, Crop | None]:
-    """By the user's outline, or else by the finder's."""
-    times_s, motions = observation.times_s, heart.motions if heart else view.frame_motions()
-    heart = heart if observation.activity is Activity.BEATING else None
-    chambers = name_chambers(footage, view, times_s, heart, finder) if heart else None
-    if drawn:
-        wall, confidence = Wall(drawn.mask, invert(motions[drawn.frame])), 1.0
-    elif chambers:
-        wall, confidence = Wall(chambers.ventricle, chambers.placement), chambers.agreement
-    else:
-        return observation, None
-    window, size = Window.around(wall.mask > 0.5, CROP_DIAMETERS, wall.placement), model.crop_px
-    observation = replace(
-        observation,
-        poses=compose(motions, window.placement(1)).ravel(),
-        guide_confidence=confidence,
-    )
-    signal: Floats = np.empty(0)
-    cycles = signal
-    if heart:
-        atrium, atrium_signal = atrium_beside(times_s, heart, wall, chambers)
-        observation = replace(
-            observation,
-            atrium=atrium,
-            atrium_signal=atrium_signal,
-            guide_beats=lies_on_beat(times_s, heart, wall),
-        )
-        inside = wall.within(heart.window.placement(PATCH_PX), PATCH_PX)
-        signal, cycles = heart.signals.within(inside**2)[:, 0], usual_cycles(heart.ventricle)
-    frames = footage.crops(
-        observation.placements(size), size, grey=not model.crop_in_colour, detail=0.7
-    )
-    if chambers and chambers.negated:
-        frames = 255 - frames
-    scores, (guide_frame, *alternates), mask = choose_guide(
-        frames,
-        window.placement(size),
-        wall,
-        None if drawn else chambers,
-        cycles,
-        times_s,
-        guide_frame,
-        signal,
-    )
-    light = frames[guide_frame][mask > 127].mean() / (np.percentile(frames[guide_frame], 90) + 1)
-    if chambers and not (drawn or chambers.negated) and light < _OPAQUE:
-        observation = replace(observation, guide_confidence=0.0)
-    crop = Crop(frames.reshape(*frames.shape[:3], -1), guide_frame, mask, tuple(alternates))
-    return replace(observation, sta_scores=scores, guide_frame=guide_frame), crop
 
 
 def _jumped(poses: Floats, times_s: Floats) -> bool:

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from itertools import chain, repeat
 from typing import Any, Protocol
 
+import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
 from stavos.errors import InputError
-from stavos.heart.observation import Crop, Tracking
+from stavos.heart.observation import TRACKED, Crop, Tracking
 from stavos.imaging.geometry import VIEWS, invert, resample, scale_of, signed_distance, turn
 from stavos.imaging.same_phase import SamePhase
+from stavos.imaging.thinning import Thinned
 from stavos.runtime.process import core_count
 
 #: The views' sides, as shares of the crop's.
@@ -45,9 +47,11 @@ def check_crop(crop: Crop, size_px: int, in_colour: bool) -> None:
     wanted = (size_px, size_px, 3 if in_colour else 1)
     if crop.frames.shape[1:] != wanted or crop.guide_mask.shape != wanted[:2]:
         raise InputError(f"the model takes crops of {wanted}, not {crop.frames.shape[1:]}")
-    guides = (crop.guide_frame, *crop.alternates)
+    guides = (crop.guide_frame, *crop.blurred)
     if not 0 <= min(guides) <= max(guides) < len(crop.frames) or crop.guide_mask.max() < 128:
         raise InputError("the guide is empty, or its frame is not in the crop")
+    if crop.stride < 1 or not 0 <= crop.key_frames <= 256:
+        raise InputError("the stride must be at least 1, and the key frames from 0 to 256")
 
 
 @dataclass
@@ -71,17 +75,22 @@ class _Plan:
 
     A network errs differently in each turned, mirrored and zoomed view. Where frames are averaged
     by phase, only key frames are visited, each in one view, and every mask is a mean of
-    key frames' masks: an ensemble for less than the price of one pass. The guide's picture is the
-    mean of its own and its alternates'.
+    key frames' masks: an ensemble for less than the price of one pass.
     """
 
     def __init__(self, crop: Crop, averages_same_phase: bool) -> None:
-        self._crop, self._same_phase = crop, SamePhase(crop.frames) if averages_same_phase else None
-        start, distance = crop.guide_frame, signed_distance(crop.guide_mask / np.float32(255))[None]
+        stride = crop.stride if averages_same_phase else 1
+        self._crop, self._thinned = (
+            crop,
+            Thinned(crop.frames, crop.guide_frame, stride, crop.blurred),
+        )
+        frames, start = self._thinned.frames, self._thinned.kept
+        self._same_phase = SamePhase(frames) if averages_same_phase else None
+        distance = signed_distance(crop.guide_mask / np.float32(255))[None]
         if self._same_phase is None:
-            numbers, ways = np.arange(len(crop.frames)), (np.s_[start::-1], np.s_[start:])
+            numbers, ways = np.arange(len(frames)), (np.s_[start::-1], np.s_[start:])
             passes = [
-                _Pass(None, numbers[way][1:], crop.frames[way][1:], crop.frames[start], distance)
+                _Pass(None, numbers[way][1:], frames[way][1:], frames[start], distance)
                 for way in ways
             ]
         else:
@@ -89,18 +98,20 @@ class _Plan:
         self.passes = [one_pass for one_pass in passes if len(one_pass.frames)]
 
     def _dealt(self, same_phase: SamePhase, distance: Array) -> Iterator[_Pass]:
-        """In turn, so that similar frames fall to different views."""
-        guides, visited = (self._crop.guide_frame, *self._crop.alternates), same_phase.key_frames()
-        needed, visited = np.union1d(visited, guides), visited[visited != guides[0]]
-        means = same_phase.average(self._crop.frames, needed)
-        guide = means[np.searchsorted(needed, guides)].mean(0).round().astype(np.uint8)
-        for number in range(VIEWS):
-            frames, view = np.sort(visited[number::VIEWS]), _view(number, means.shape[1])
-            seen = _warp([guide, *means[np.searchsorted(needed, frames)]], view)
-            yield _Pass(view, frames, seen[1:], seen[0], _warp(distance, view) / scale_of(view))
+        """In turn, so that similar frames fall to different views; or all to every view."""
+        frames, start, count = self._thinned.frames, self._thinned.kept, self._crop.key_frames
+        visited = same_phase.key_frames(count) if count else np.arange(len(frames))
+        visited = visited[visited != start]
+        needed, guide = np.union1d(visited, [start]), same_phase.guide(frames, start)
+        means, views = same_phase.average(frames, needed), min(VIEWS, count // 5 or VIEWS)
+        for number in range(views):
+            own = np.sort(visited[number::views]) if count else visited
+            view = _view(number, means.shape[1])
+            seen = _warp([guide, *means[np.searchsorted(needed, own)]], view)
+            yield _Pass(view, own, seen[1:], seen[0], _warp(distance, view) / scale_of(view))
 
     def tracking(self) -> Tracking:
-        start, guide = self._crop.guide_frame, self._crop.guide_mask
+        start, guide = self._thinned.kept, self._crop.guide_mask
         known = np.concatenate([[start], *(one_pass.frames for one_pass in self.passes)])
         upright = (
             one_pass.masks
@@ -108,13 +119,21 @@ class _Plan:
             else _warp(one_pass.masks, invert(one_pass.view))
             for one_pass in self.passes
         )
-        masks = np.concatenate([guide[None], *upright])
+        seen = np.concatenate([guide[None], *upright])
         confidence = np.concatenate([[1.0], *(one_pass.confidence for one_pass in self.passes)])
-        if self._same_phase is None:
-            return Tracking(masks[known.argsort()], confidence[known.argsort()], len(known))
-        masks, confidence = self._same_phase.spread(known, masks, confidence)
-        masks[start], confidence[start] = guide, 1
-        return Tracking(masks, confidence, len(known))
+        tracked = confidence >= TRACKED
+        if self._same_phase and self._crop.key_frames:
+            masks, confidence = self._same_phase.spread(known, seen, confidence)
+            masks[start], confidence[start] = guide, 1
+        else:
+            own = np.split(known.argsort(), np.bincount(known).cumsum()[:-1])
+            masks = np.stack([seen[some].mean(0).round().astype(np.uint8) for some in own])
+            confidence = np.array([confidence[some].mean() for some in own])
+        one_view, mean = (
+            np.array([cv2.sumElems(one)[0] + 255 for one in some]) for some in (seen, masks[known])
+        )
+        disagreement = float(np.sqrt(np.square(np.log(one_view / mean))[tracked].mean()))
+        return Tracking(*self._thinned.to_every_frame(masks, confidence), len(known), disagreement)
 
 
 def _view(number: int, size_px: int) -> Floats:

@@ -1,18 +1,19 @@
 """From masks and signals to the summary, giving no number that the recording cannot support."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from stavos.heart.function import measure_beats, measure_shapes
+from stavos.heart.atrium import measure_atrium
+from stavos.heart.function import mean_function, measure_beats, measure_shapes
 from stavos.heart.observation import TRACKED, Activity, Measurements, Observation, Tracking
 from stavos.heart.rhythm.alternans import alternates
 from stavos.heart.rhythm.beats import FASTEST_BPM, NO_BEATS, UNEVEN
 from stavos.heart.rhythm.events import Rhythm, read_rhythm
 from stavos.heart.rhythm.gaps import frame_gaps, frame_rate
 from stavos.heart.wall import judge_wall
-from stavos.results import Beat, Flag, Pumping, Status, Summary
+from stavos.results import Flag, Status, Summary
 
 #: To be called stopped, a heart must be watched for a whole beat at 20 bpm.
 _SHORTEST_STILL_S = 3.0
@@ -22,7 +23,9 @@ _LEAST_EF_SWING = 0.08
 _FRAMES_A_BEAT = 4.0
 
 
-def measure(observation: Observation, tracking: Tracking | None) -> Measurements:
+def measure(
+    observation: Observation, tracking: Tracking | None, atrium: Tracking | None = None
+) -> Measurements:
     shapes, times_s = measure_shapes(observation, tracking), observation.times_s
     taken_s = np.delete(times_s, observation.frozen_frames)
     fps, ventricle = frame_rate(taken_s), observation.ventricle
@@ -61,11 +64,25 @@ def measure(observation: Observation, tracking: Tracking | None) -> Measurements
         shapes = shapes if observation.guide_confidence == 1 else measure_shapes(observation, None)
         return Measurements(summary(*refusal), shapes, events=tuple(gaps))
     wall = judge_wall(observation, shapes)
+    atrial_shapes = measure_shapes(observation, atrium, "atrium") if atrium else None
     if wall.standstill and fps * period_s >= _FRAMES_A_BEAT:
         raised[Flag.AV_BLOCK] = True
         reason = "The atrium beats, and the ventricle stands still."
-        found = summary(Status.NO_BEAT, reason, atrial_rate_bpm=rate_bpm)
-        return Measurements(found, shapes, (), tuple(gaps), atrium_beats_s=ventricle.times_s)
+        atrial = (
+            measure_atrium(observation, atrial_shapes, ventricle, None) if atrial_shapes else None
+        )
+        found = summary(
+            Status.NO_BEAT, reason, atrial_rate_bpm=rate_bpm, **(vars(atrial) if atrial else {})
+        )
+        return Measurements(
+            found,
+            shapes,
+            (),
+            tuple(gaps),
+            NO_BEATS.times_s,
+            ventricle.times_s,
+            atrial_shapes if atrial else None,
+        )
 
     rhythm = read_rhythm(
         times_s[np.isfinite(observation.heart_signal)], ventricle, observation.atrium
@@ -73,18 +90,22 @@ def measure(observation: Observation, tracking: Tracking | None) -> Measurements
     ventricle, resolved = wall.beats, wall.resolved
     usable = resolved and fps * period_s >= _FRAMES_A_BEAT
     beats = measure_beats(times_s, ventricle, shapes if usable else None, observation.um_per_px)
+    function, atrial = mean_function(tracking, beats, rate_bpm) if tracking else {}, None
+    if usable and not function:
+        resolved, beats = False, measure_beats(times_s, ventricle, None, None)
+    # Where the ventricle is not sure, neither is which chamber is which.
+    if function and atrial_shapes:
+        own = observation.atrium if rhythm.atrial_rate_bpm else ventricle
+        atrial = measure_atrium(observation, atrial_shapes, own, ventricle)
     efs = np.array([beat.ef_percent for beat in beats], float)
     raised[Flag.ALTERNANS] = observation.alternans or alternates(
         efs, fps * period_s, _LEAST_EF_SWING
     )
-    function = _mean_function(beats, rate_bpm)
     pauses = rhythm.of_kind("pause", "arrest")
     longest = max(pauses, key=lambda pause: pause.duration_s, default=None)
     raised[Flag.PAUSE], raised[Flag.IRREGULAR] = bool(pauses), rhythm.irregular
     raised[Flag.AV_BLOCK] = bool(rhythm.of_kind("av_block"))
-    raised[Flag.VENTRICLE_UNRESOLVED] = (
-        observation.outlined and not function and (usable or not resolved)
-    )
+    raised[Flag.VENTRICLE_UNRESOLVED] = observation.outlined and not resolved
     found = summary(
         Status.BEATING,
         _describe(rate_bpm, rhythm, raised, observation.outlined),
@@ -101,6 +122,7 @@ def measure(observation: Observation, tracking: Tracking | None) -> Measurements
         longest_pause_time_s=longest and longest.time_s,
         blocked_beat_count=len(rhythm.of_kind("av_block")) if rhythm.atrial_rate_bpm else None,
         **function,
+        **(vars(atrial) if atrial else {}),
     )
     if wall.astray:
         shapes = measure_shapes(observation, None)
@@ -110,7 +132,15 @@ def measure(observation: Observation, tracking: Tracking | None) -> Measurements
         )
     events = sorted(rhythm.events + gaps, key=lambda event: event.time_s)
     atrial_s = observation.atrium.times_s if rhythm.atrial_rate_bpm else NO_BEATS.times_s
-    return Measurements(found, shapes, tuple(beats), tuple(events), ventricle.times_s, atrial_s)
+    return Measurements(
+        found,
+        shapes,
+        tuple(beats),
+        tuple(events),
+        ventricle.times_s,
+        atrial_s,
+        atrial_shapes if atrial else None,
+    )
 
 
 def _refusal(observation: Observation, fps: float, length_s: float) -> tuple[Status, str] | None:
@@ -158,24 +188,6 @@ def _refusal(observation: Observation, fps: float, length_s: float) -> tuple[Sta
             "The heart beats, but some strokes are too unclear to say whether they are beats.",
         )
     return None
-
-
-def _mean_function(beats: list[Beat], rate_bpm: float) -> dict[str, float | None]:
-    """Means over the beats that were tracked, if there are two and they are no rarity."""
-    measured = [beat for beat in beats if beat.ef_percent is not None]
-    if len(measured) < max(min(2, len(beats) - 1), 0.25 * len(beats)):
-        return {}
-    means: dict[str, float | None] = {}
-    for name in (*(field.name for field in fields(Pumping)), "systole_s", "diastole_s"):
-        values = [getattr(beat, name) for beat in measured]
-        centre = np.median if name.endswith("_s") else np.mean  # a pause is no usual diastole
-        means[name] = None if None in values else float(centre(values))
-    efs = np.array([beat.ef_percent for beat in measured], float)
-    return means | {
-        "cardiac_output_nl_min": means["sv_nl"] and means["sv_nl"] * rate_bpm,
-        "ef_sd_percent": float(efs.std(ddof=1)) if len(efs) > 1 else None,
-        "measured_beat_count": len(measured),
-    }
 
 
 def _describe(rate_bpm: float, rhythm: Rhythm, raised: dict[Flag, bool], outlined: bool) -> str:

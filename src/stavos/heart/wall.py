@@ -11,7 +11,7 @@ from stavos.heart.rhythm.fitting import likenesses
 from stavos.heart.rhythm.motion import STEPS, Motion
 
 #: The wall is resolved if the finder's views agree on it, and it is this many pixels across.
-_SURE_GUIDE, _NARROWEST_PX = 0.72, 20.0
+_SURE_GUIDE, _NARROWEST_PX = 0.85, 20.0
 #: The area of a wall that is really followed gives beats this alike: where it is a lone chamber
 #: that the finder guessed, and where an atrium or the user bears it out.
 _WALL_ALIKE = 0.97, 0.9
@@ -44,10 +44,7 @@ def judge_wall(observation: Observation, shapes: Shapes) -> Judgement:
         confidence >= _SURE_GUIDE and np.median(shapes.minor_axis_px[tracked]) >= _NARROWEST_PX
     )
     low, high = np.percentile(areas, [1, 99])
-    motion = Motion(observation.times_s[tracked], areas[:, None], beats.period_s)
-    marks = motion.places(beats.times_s)
-    each, shown = motion.around(marks[motion.run_of(marks) >= 0])
-    alike = float(np.median(likenesses(each, shown))) if len(each) > 1 else 0
+    alike, ejections_s = area_beats(observation.times_s[tracked], areas, beats)
     if 1 - low / high < _STILL_WALL:
         vouched = atrium_seen or (confidence == 1 and not observation.guide_beats)
         plain = in_sight and vouched and min(tracked.mean(), confidence) > _PLAIN_GUIDE
@@ -57,13 +54,18 @@ def judge_wall(observation: Observation, shapes: Shapes) -> Judgement:
         follows and in_sight and (atrium_seen or (not astray and _haste(areas) < _ATRIAL_HASTE))
     ):
         return Judgement(beats, astray=astray and not (follows and atrium_seen))
-    falling = np.minimum(each.sum(0)[:, 0], 0) ** 2 @ np.exp(
-        2j * np.pi * (np.arange(STEPS) / STEPS - 0.5)
-    )
-    return Judgement(
-        replace(beats, times_s=beats.times_s + np.angle(falling) / (2 * np.pi) * beats.period_s),
-        True,
-    )
+    return Judgement(replace(beats, times_s=ejections_s), True)
+
+
+def area_beats(times_s: Floats, areas: Floats, beats: Beats) -> tuple[float, Floats]:
+    """How alike a chamber's area is in these beats, and when it is half way through emptying."""
+    motion = Motion(times_s, areas[:, None], beats.period_s)
+    marks = motion.places(beats.times_s)
+    each, shown = motion.around(marks[motion.run_of(marks) >= 0])
+    alike = float(np.median(likenesses(each, shown))) if len(each) > 1 else 0
+    turns = np.exp(2j * np.pi * (np.arange(STEPS) / STEPS - 0.5))
+    falling = np.minimum(each.sum(0)[:, 0], 0) ** 2 @ turns
+    return alike, beats.times_s + np.angle(falling) / (2 * np.pi) * beats.period_s
 
 
 def _haste(areas: Floats) -> float:

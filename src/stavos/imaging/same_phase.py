@@ -16,13 +16,11 @@ _COMPARED_PX = 24
 _NEAR = 0.2
 #: A beat passes through a frame's phase while it is nearer than this share of the furthest.
 _SAME_PASSAGE = 0.35
-#: Of a block: several for each phase of a beat, so that their errors average out.
-_KEY_FRAMES = 48
 #: A frame that is further than this from every key frame becomes one.
 _REPRESENTED = 0.12
 #: How many frames make a mean, and by about what share of the whole beat it may miss the frame's
 #: own phase. Key frames lie further apart, and a strict fit would magnify their errors.
-_PICTURES, _MASKS = (6, 0.06), (12, 0.12)
+_PICTURES, _GUIDE, _MASKS = (6, 0.06), (16, 0.04), (12, 0.12)
 
 
 def appearances(frames: Array) -> Array:
@@ -59,9 +57,15 @@ class SamePhase:
             means.append(_mix(block.mixing(rows, every, *_PICTURES), images[every]))
         return np.concatenate(means)
 
-    def key_frames(self) -> Array:
-        """Frames that cover every appearance in the clip, with similar ones next to each other."""
-        return np.concatenate([block.key_frames() for block in self._blocks])
+    def guide(self, images: Array, frame: int) -> Array:
+        """The mean of more frames than `average` takes: an error in the guide is in every mask."""
+        block = next(one for one in self._blocks if frame <= one.numbers[-1])
+        mixing = block.mixing(np.array([frame]), block.numbers, *_GUIDE)
+        return np.asarray(_mix(mixing, images[block.numbers])[0])
+
+    def key_frames(self, count: int) -> Array:
+        """About `count` of each block, covering every appearance, with similar ones adjacent."""
+        return np.concatenate([block.key_frames(count) for block in self._blocks])
 
     def spread(self, known: Array, masks: Array, scores: Array) -> tuple[Array, Array]:
         """A uint8 mask and a score for every frame, from those of the frames at `known`."""
@@ -76,7 +80,8 @@ class SamePhase:
 
 
 def _mix(mixing: Array, images: Array) -> Array:
-    mixed = mixing @ images.reshape(len(images), -1).astype(np.float32)
+    used = mixing.any(0)
+    mixed = mixing[:, used] @ images.reshape(len(images), -1)[used].astype(np.float32)
     return np.asarray(mixed.clip(0, 255, mixed).round(out=mixed), np.uint8).reshape(
         -1, *images.shape[1:]
     )
@@ -98,14 +103,14 @@ class _Block:
         self._apart = apart / opposite
         self._places = ways[:, -3:] * np.sqrt(np.abs(strengths[-3:]) / opposite)
 
-    def key_frames(self) -> Array:
+    def key_frames(self, wanted: int) -> Array:
         count = len(self.numbers)
         # The way round the beat. Even steps along it favour the phases that last, ED and ES.
         order = np.argsort(np.angle(self._places[:, -1] + 1j * self._places[:, -2:][:, 0]))
         chosen = np.zeros(count, bool)
-        chosen[order[np.linspace(0, count - 1, 2 * _KEY_FRAMES // 3).round().astype(int)]] = True
+        chosen[order[np.linspace(0, count - 1, 2 * wanted // 3).round().astype(int)]] = True
         astray = np.square(self._places[:, None] - self._places).sum(2)
-        for _ in range(_KEY_FRAMES // 3):  # then the rare ones
+        for _ in range(wanted // 3):  # then the rare ones
             chosen[np.where(chosen, -1, astray[:, chosen].min(1)).argmax()] = True
         nearest = self._apart[chosen].min(0)
         while nearest.max() > _REPRESENTED:

@@ -6,6 +6,7 @@ from stavos.errors import InputError
 from stavos.storage.hashes import sha256_of
 
 WEIGHTS = Path(__file__).parents[1] / "weights"
+FINDER_FILES = "finder.safetensors", "finder.onnx"
 
 
 def model_path(name: str) -> Path:
@@ -19,10 +20,14 @@ def weights_in(path: Path) -> Path:
     return path / "model.safetensors" if path.is_dir() else path
 
 
+def finder_folder(name: str) -> Path:
+    """A model's folder may bring a finder of its own. One of format 1 has only its segmenter."""
+    own = name != "compact" and all(Path(name, file).is_file() for file in FINDER_FILES)
+    return Path(name) if own else WEIGHTS
+
+
 def finder_path(name: str) -> Path:
-    """A model's folder may bring a finder of its own."""
-    own = Path(name, "finder.onnx")
-    return own if name != "compact" and own.is_file() else WEIGHTS / own.name
+    return finder_folder(name) / FINDER_FILES[1]
 
 
 def model_identity(name: str) -> str:

@@ -4,7 +4,7 @@ import base64
 import json
 import re
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import PurePath
 from typing import Any
@@ -20,6 +20,9 @@ from stavos.recordings.recording import MAX_FRAME_PIXELS
 from stavos.settings import MAX_SMALL_FILE_BYTES
 
 SUFFIXES = (".json", ".roi", ".zip", ".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg")
+CHAMBERS = ("ventricle", "atrium")
+#: A guide that is one point says only where the heart is: within a disc of this share of the frame.
+PLACE, _PLACE_SHARE = "place", 0.04
 #: An outline smaller than this is a slip of the mouse.
 _MIN_AREA_PX2 = 16
 
@@ -35,13 +38,18 @@ class Outline:
 
 
 def read_outline(
-    name: str,
-    content: bytes,
-    shape: tuple[int, int],
-    label: str = "ventricle",
-    has_planes: bool = False,
+    name: str, content: bytes, shape: tuple[int, int], has_planes: bool = False
 ) -> Outline:
-    """One chamber's outline, for frames of `shape` (height, width)."""
+    """The ventricle's."""
+    if outline := read_guide(name, content, shape, has_planes).get("ventricle"):
+        return outline
+    raise InputError(f"guide {name}: has no outline named 'ventricle'")
+
+
+def read_guide(
+    name: str, content: bytes, shape: tuple[int, int], has_planes: bool = False
+) -> dict[str, Outline]:
+    """The `ventricle`, the `atrium`, both, or a `place`; for frames of `shape` (height, width)."""
     suffix = PurePath(name).suffix.lower()
     try:
         if suffix not in SUFFIXES:
@@ -49,25 +57,30 @@ def read_outline(
         if len(content) > MAX_SMALL_FILE_BYTES:
             raise InputError(f"is past the limit of {MAX_SMALL_FILE_BYTES:,} bytes")
         if suffix == ".json":
-            outline = _labelme(json.loads(content), shape, label)
+            outlines = _labelme(json.loads(content), shape)
         elif suffix in (".roi", ".zip"):
             from stavos.outlines.imagej import read_roi
 
-            roi = _only_roi(content, label) if suffix == ".zip" else content
-            outline = Outline(*read_roi(roi, shape, has_planes))
+            rois = _rois(content) if suffix == ".zip" else {"ventricle": content}
+            outlines = {
+                key: Outline(*read_roi(one, shape, has_planes)) for key, one in rois.items()
+            }
         else:
-            outline = Outline(_mask_image(content, shape))
-        area = np.count_nonzero(outline.mask)
-        if area < _MIN_AREA_PX2:
+            outlines = {"ventricle": Outline(_mask_image(content, shape))}
+        areas = [np.count_nonzero(one.mask) for one in outlines.values()]
+        if min(areas, default=0) < _MIN_AREA_PX2:
             raise InputError("is empty: its outline encloses no area inside the frame")
-        if area > 0.9 * outline.mask.size:
+        if max(areas) > 0.9 * shape[0] * shape[1]:
             raise InputError("covers the whole frame")
     except InputError as error:
         raise InputError(f"guide {name}: {error}") from error
     except Exception as error:  # each parser has its own errors for a damaged file
         raise InputError(f"guide {name}: cannot be read as {suffix}") from error
-    frame = parse_guide_name(name).frame if outline.frame is None else outline.frame
-    return Outline(outline.mask, frame, outline.picture)
+    named = parse_guide_name(name).frame
+    return {
+        chamber: replace(one, frame=named) if one.frame is None else one
+        for chamber, one in outlines.items()
+    }
 
 
 def _check_shape(found: tuple[int, int], shape: tuple[int, int]) -> None:
@@ -122,43 +135,59 @@ def _box(first: Floats, second: Floats) -> Floats:
     return np.array([first, (second[0], first[1]), second, (first[0], second[1])])
 
 
-def _pick(names: list[str], label: str) -> list[int]:
-    """The shapes called `label`; or the only shape, unless it names another chamber."""
-    named = [index for index, name in enumerate(names) if name.strip().lower() == label]
-    if named or not names:
+def _pick(names: list[str]) -> dict[str, list[int]]:
+    """Each chamber's shapes. The only shape is the ventricle, unless it names another chamber."""
+    plain = [name.strip().lower() for name in names]
+    named = {
+        chamber: [index for index, name in enumerate(plain) if name == chamber]
+        for chamber in CHAMBERS
+        if chamber in plain
+    }
+    # Beside an atrium, a shape of another name may be a ventricle that would go unused.
+    if not names or "ventricle" in named or set(plain) == {"atrium"}:
         return named
-    if len(names) == 1 and label == "ventricle" and not re.search("atri|bulb", names[0].lower()):
-        return [0]
-    raise InputError(f"name the outline to use '{label}'; it has {', '.join(names[:12])}")
+    if len(names) == 1 and not re.search("atri|bulb", plain[0]):
+        return {"ventricle": [0]}
+    raise InputError(
+        f"name the outline to use 'ventricle' or 'atrium'; it has {', '.join(names[:12])}"
+    )
 
 
-def _labelme(document: dict[str, Any], shape: tuple[int, int], label: str) -> Outline:
+def _labelme(document: dict[str, Any], shape: tuple[int, int]) -> dict[str, Outline]:
     height, width = document.get("imageHeight") or shape[0], document.get("imageWidth") or shape[1]
     _check_shape((round(float(height)), round(float(width))), shape)
-    shapes = document["shapes"]
-    mask = np.zeros(shape, bool)
-    for index in _pick([str(one.get("label")) for one in shapes], label):
-        kind, points = shapes[index].get("shape_type"), np.array(shapes[index]["points"], float)
-        if not np.isfinite(points).all():
-            raise InputError("has a point with no coordinates; draw the outline again")
-        if kind == "mask":
-            patch = _picture(base64.b64decode(shapes[index]["mask"])) > 0
-            shift = np.column_stack([np.eye(2), np.floor(points.min(0))])
-            mask |= cv2.warpAffine(patch.astype(np.uint8), shift, shape[::-1]) > 0
-            continue
-        if kind == "circle":
-            points = _ellipse(points[0], np.full(2, np.linalg.norm(points[1] - points[0])))
-        elif kind == "rectangle":
-            points = _box(points.min(0), points.max(0))
-        elif kind not in ("polygon", "oriented_rectangle", None):
-            raise InputError(f"its {kind} encloses no area; draw a polygon")
-        mask |= fill_polygon(points, shape)
-    embedded = document.get("imageData")
+    shapes, embedded = document["shapes"], document.get("imageData")
     picture = _picture(base64.b64decode(embedded), shape) if embedded else None
-    return Outline(mask, parse_guide_name(document.get("imagePath") or "").frame, picture)
+    frame, outlines = parse_guide_name(document.get("imagePath") or "").frame, {}
+    is_place = [one.get("shape_type") for one in shapes] == ["point"]
+    picked = {PLACE: [0]} if is_place else _pick([str(one.get("label")) for one in shapes])
+    for chamber, indexes in picked.items():
+        mask = np.any([_labelme_shape(shapes[index], shape) for index in indexes], 0)
+        own = shapes[indexes[0]].get("frame")
+        outlines[chamber] = Outline(mask, *((frame, picture) if own is None else (int(own), None)))
+    return outlines
 
 
-def _only_roi(content: bytes, label: str) -> bytes:
+def _labelme_shape(one: dict[str, Any], shape: tuple[int, int]) -> Array:
+    kind, points = one.get("shape_type"), np.array(one["points"], float)
+    if not np.isfinite(points).all():
+        raise InputError("has a point with no coordinates; draw the outline again")
+    if kind == "mask":
+        patch = _picture(base64.b64decode(one["mask"])) > 0
+        shift = np.column_stack([np.eye(2), np.floor(points.min(0))])
+        return np.asarray(cv2.warpAffine(patch.astype(np.uint8), shift, shape[::-1]) > 0)
+    if kind == "circle":
+        points = _ellipse(points[0], np.full(2, np.linalg.norm(points[1] - points[0])))
+    elif kind == "point" and str(one.get("label")).strip().lower() not in CHAMBERS:
+        points = _ellipse(points[0], np.full(2, max(3, _PLACE_SHARE * min(shape))))
+    elif kind == "rectangle":
+        points = _box(points.min(0), points.max(0))
+    elif kind not in ("polygon", "oriented_rectangle", None):
+        raise InputError(f"its {kind} encloses no area; draw a polygon")
+    return fill_polygon(points, shape)
+
+
+def _rois(content: bytes) -> dict[str, bytes]:
     with zipfile.ZipFile(BytesIO(content)) as archive:
         members = [
             one
@@ -167,34 +196,7 @@ def _only_roi(content: bytes, label: str) -> bytes:
         ]
         if sum(one.file_size for one in members) > MAX_SMALL_FILE_BYTES:
             raise InputError(f"unpacks past the limit of {MAX_SMALL_FILE_BYTES:,} bytes")
-        chosen = _pick([PurePath(one.filename).stem for one in members], label)
-        if not chosen:
+        if not members:
             raise InputError("holds no ROI")
-        return archive.read(members[chosen[0]])
-
-
-def labelme_document(mask: Array, picture_name: str, png: bytes) -> bytes:
-    """A LabelMe file with the picture embedded and few enough points to correct by hand."""
-    contours, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-    shapes = [
-        {
-            "label": "ventricle",
-            "points": contour[np.linspace(0, len(contour), 32, endpoint=False, dtype=int), 0]
-            .astype(float)
-            .tolist(),
-            "group_id": None,
-            "shape_type": "polygon",
-            "flags": {},
-        }
-        for contour in sorted(contours, key=cv2.contourArea)[-1:]
-    ]
-    document = {
-        "version": "5.0.1",
-        "flags": {},
-        "shapes": shapes,
-        "imagePath": picture_name,
-        "imageData": base64.b64encode(png).decode(),
-        "imageHeight": mask.shape[0],
-        "imageWidth": mask.shape[1],
-    }
-    return json.dumps(document, indent=1).encode()
+        chosen = _pick([PurePath(one.filename).stem for one in members])
+        return {chamber: archive.read(members[first]) for chamber, (first, *_) in chosen.items()}

@@ -1,7 +1,7 @@
 """Known changes to real frames, which give real pictures an exact answer."""
 
 from collections.abc import Iterable, Iterator
-from itertools import cycle, product
+from itertools import cycle, pairwise, product
 
 import cv2
 import numpy as np
@@ -92,3 +92,25 @@ def glare(rng: np.random.Generator, count: int, shape: tuple[int, int]) -> Itera
     for _ in range(count):
         coarse = memory * coarse + np.sqrt(1 - memory**2) * rng.standard_normal(coarse.shape)
         yield cv2.resize(coarse.astype(np.float32), shape[::-1], interpolation=cv2.INTER_CUBIC)
+
+
+def tightly_framed(frames: Array, mask: Array, margin_px: int) -> Array:
+    left, top, wide, tall = cv2.boundingRect(mask.astype(np.uint8))
+    rows = slice(max(0, top - margin_px), top + tall + margin_px)
+    return frames[:, rows, max(0, left - margin_px) : left + wide + margin_px]
+
+
+def out_of_focus(frames: Array, start: int, sigma_px: float) -> Array:
+    blurred = with_noise((cv2.GaussianBlur(one, (0, 0), sigma_px) for one in frames[start:]), 1.5)
+    return np.concatenate([frames[:start], blurred])
+
+
+def sped_up(frames: Array, factor: int) -> Array:
+    """At so many times the frame rate, by blending neighbours, with fresh noise in each frame."""
+    shares = np.arange(factor) / factor
+    blends = (
+        cv2.addWeighted(one, 1 - share, other, share, 0)
+        for one, other in pairwise(frames)
+        for share in shares
+    )
+    return with_noise(blends, 2)

@@ -10,7 +10,7 @@ import numpy as np
 
 from stavos.arrays import Array, Floats
 from stavos.imaging.geometry import pixel_grid
-from stavos.phantom.scene import random_scene
+from stavos.phantom.styles import Style, random_scene
 from stavos.phantom.timing import Cycle
 
 Condition = Literal[
@@ -42,6 +42,7 @@ class Phantom:
     variability: float = 0.01
     #: Every second beat of the ventricle contracts by this share of the others. Below 1: alternans.
     weak_beats: float = 1.0
+    style: Style = "medaka"
 
 
 DEMO = Phantom(seed=6, rate_bpm=108, fps=25, length_s=6, width_px=480, height_px=360, radius_px=60)
@@ -57,6 +58,9 @@ class Film:
     #: When the ventricle is half way through each ejection that the frames span.
     beats_s: Floats
     ef_percent: float
+    atrium_masks: Array
+    #: From half way through the atrium's emptying to half way through the ventricle's.
+    av_delay_s: float
 
     @property
     def rate_bpm(self) -> float | None:
@@ -65,7 +69,9 @@ class Film:
 
 def film(phantom: Phantom) -> Film:
     rng = np.random.default_rng(phantom.seed)
-    scene, cycle = random_scene(rng, phantom.ef_percent, faint=phantom.faint), Cycle.random(rng)
+    scene = random_scene(rng, phantom.ef_percent, phantom.style, faint=phantom.faint)
+    is_medaka = phantom.style == "medaka"
+    cycle, reach = Cycle.random(rng, not is_medaka), 4.5 if is_medaka else 6
     period_s, middle_s = 60 / phantom.rate_bpm, phantom.length_s / 2
     times_s = np.arange(round(phantom.length_s * phantom.fps)) / phantom.fps
     if phantom.condition == "gap":
@@ -78,12 +84,14 @@ def film(phantom: Phantom) -> Film:
     room = np.maximum(
         np.array([phantom.width_px, phantom.height_px]) / 2 / phantom.radius_px - 2.8, 0
     )
-    offset = (rng.uniform(-1, 1, 2) * np.minimum(room, 2)).tolist()
+    shift = rng.uniform(-1, 1, 2) * np.minimum(room, 2)
+    offset = (shift if is_medaka else (shift / 2 + scene.chambers[1].centre / 2)).tolist()
     x, y = (
         (x - x.mean()) / phantom.radius_px + offset[0],
         (y - y.mean()) / phantom.radius_px + offset[1],
     )
-    exposure = 225 / np.percentile(scene.draw(states[0], x, y, rng), 99)
+    brightest = 99.9 if scene.dark_ground else 99
+    exposure = 225 / np.percentile(scene.draw(states[0], x, y, rng), brightest)
 
     def expose(light: Array) -> Array:
         light = 140 + (light * np.float32(exposure) - 140) * np.float32(phantom.contrast)
@@ -94,7 +102,7 @@ def film(phantom: Phantom) -> Film:
         shading = 190 - 30 * (x**2 + y**2) / (x**2 + y**2).max()
         still = np.broadcast_to(shading.T, still.T.shape).T
     frames = np.empty((len(times_s), *still.shape), np.uint8)
-    masks = np.zeros(frames.shape[:3], bool)
+    masks = np.zeros((2, *frames.shape[:3]), bool)
     jumped = False
     for index, state in enumerate(states):
         if phantom.condition == "jump" and times_s[index] > middle_s and not jumped:
@@ -102,14 +110,17 @@ def film(phantom: Phantom) -> Film:
             still = expose(scene.draw(state, x, y, rng))
         light = still + np.float32(phantom.noise) * rng.standard_normal(still.shape, np.float32)
         if phantom.condition not in ("dead", "empty"):  # only the heart's surroundings change
-            near = np.ix_(np.abs(y[:, 0]) < 4.5, np.abs(x[0]) < 4.5)
+            near = np.ix_(np.abs(y[:, 0]) < reach, np.abs(x[0]) < reach)
             light[near] += expose(scene.draw(state, x[near], y[near], rng)) - still[near]
-            masks[index][near] = scene.coverage(0, state[0], x[near], y[near], 0.01) > 0.5
+            for chamber in (0, 1):
+                coverage = scene.coverage(chamber, state[chamber], x[near], y[near], 0.01)
+                masks[chamber, index][near] = coverage > 0.5
         frames[index] = np.clip(light + 0.5, 0, 255)
 
     ejections_s = ventricular_s + period_s * cycle.systole / 2
     shown_s = ejections_s[(ejections_s > 0) & (ejections_s < times_s[-1])]
-    return Film(frames, masks, times_s, shown_s, scene.ef_percent)
+    delay_s = period_s * (cycle.lead + (cycle.systole - cycle.atrial_systole) / 2)
+    return Film(frames, masks[0], times_s, shown_s, scene.ef_percent, masks[1], delay_s)
 
 
 def _beat_times(rng: np.random.Generator, phantom: Phantom, end_s: float) -> tuple[Floats, Floats]:

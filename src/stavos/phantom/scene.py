@@ -1,7 +1,7 @@
 """A drawn embryo with a three-chamber heart, whose wall is known exactly.
 
-Lengths are in radii of the full ventricle, whose centre is the origin. Every layer absorbs light,
-so layers add in optical density, as in a bright-field microscope.
+Lengths are in radii of the full ventricle, whose centre is the origin. In bright field every
+layer absorbs light, so layers add in optical density. On a dark ground their own light adds.
 """
 
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
-from stavos.imaging.geometry import invert, sample, transform, turn
+from stavos.imaging.geometry import axes, invert, pixel_grid, sample, transform, turn
 
 _TEXTURE_PX = 256
 _TEXELS = 20.0  # to a ventricle radius
@@ -23,6 +23,12 @@ def noise(rng: np.random.Generator, grain_px: float, size_px: int = _TEXTURE_PX)
     cells = max(3, round(size_px / grain_px))
     coarse = rng.standard_normal((cells, cells), np.float32)
     return cv2.resize(coarse, (size_px, size_px), interpolation=cv2.INTER_CUBIC)
+
+
+def texture_grid() -> tuple[Array, Array]:
+    """Where each texel lies."""
+    x, y = pixel_grid(_TEXTURE_PX, _TEXTURE_PX)
+    return (x - _TEXTURE_PX / 2) / _TEXELS, (y - _TEXTURE_PX / 2) / _TEXELS
 
 
 def _look_up(texture: Array, x: Array, y: Array) -> Array:
@@ -51,6 +57,9 @@ class Chamber:
     #: Where in the chamber the last blood pools, and how much of the muscle's pattern changes.
     pool: Floats
     churn: float
+    #: The light of fluorescent muscle, and the full wall's thickness as a share of the radius.
+    glow: float = 0.0
+    thickness: float = 0.2
 
     def to_own(self, contraction: float) -> Floats:
         """The matrix from the scene to coordinates in which the wall is the unit circle."""
@@ -61,6 +70,32 @@ class Chamber:
     def radius(self, u: Array, v: Array) -> Array:
         """1 on the outer wall, at points in the chamber's own coordinates."""
         return np.asarray(cv2.magnitude(u, v) * _look_up(self.lumps, u, v))
+
+    def shell(self, radius: Array, contraction: float, section: float, softness: float) -> Array:
+        """How much muscle is in view, up to about 1. It thickens as the chamber shrinks.
+
+        At `section` 0 the microscope sees through the whole chamber, and at 1 one slice of it.
+        """
+        filled = 1 - (1 - self.thickness) ** 2
+        inner = max(1 - filled / float(np.prod(1 + contraction * (self.squeeze - 1))), 0.02)
+        outer, hollow = (np.sqrt(np.maximum(edge - radius**2, 0)) for edge in (1, inner))
+        ring = np.clip(0.5 + np.minimum(1 - radius, radius - inner**0.5) / softness, 0, 1)
+        return np.asarray((1 - section) / filled**0.5 * (outer - hollow) + section * ring)
+
+
+@dataclass(frozen=True)
+class DarkGround:
+    """The light that each thing gives off."""
+
+    #: For each unit of optical density: of all that is not blood, and of blood.
+    tissue: float
+    blood: float
+    #: Of the ground, and of the out-of-focus glow around a chamber as a share of its own.
+    ground: float
+    haze: float = 0.0
+    section: float = 0.0
+    #: What a chamber scatters evenly, as a share of its own light.
+    scatter: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -74,11 +109,20 @@ class Scene:
     speckle: float
     #: The width of an edge.
     softness: float
+    #: The contrast of blood cells that bend the light and hardly absorb it.
+    pale_cells: float = 0.0
+    dark_ground: DarkGround | None = None
 
     @property
     def ef_percent(self) -> float:
-        major, minor = self.chambers[0].squeeze
-        return float(100 * (1 - major * minor**2))
+        """By the ellipses that fit the wall, as an analysis measures it."""
+        x, y = (axis / 32 - 3 for axis in pixel_grid(192, 192))
+        full, empty = (axes(self.coverage(0, contraction, x, y, 1 / 32)) for contraction in (0, 1))
+        return 100 * (1 - empty[0] * empty[1] ** 2 / (full[0] * full[1] ** 2))
+
+    def averaged(self, share: float) -> "Scene":
+        """With this share of the blood's speckle, as in a mean of several frames."""
+        return replace(self, speckle=share * self.speckle, pale_cells=share * self.pale_cells)
 
     def coverage(self, chamber: int, contraction: float, x: Array, y: Array, step: float) -> Array:
         """The share of each pixel, `step` wide, that lies inside a chamber's outer wall."""
@@ -89,7 +133,8 @@ class Scene:
 
     def draw(self, contractions: Floats, x: Array, y: Array, rng: np.random.Generator) -> Array:
         """Light from 0 to about 1, H x W x 3, with each chamber contracted from 0 to 1."""
-        grey, blood = np.zeros_like(x), np.zeros_like(x)
+        grey, blood, lumen, glow = np.zeros((4, *x.shape), np.float32)
+        dark = self.dark_ground
         dragged_x, dragged_y = x.copy(), y.copy()
         for chamber, contraction in zip(self.chambers, contractions.tolist(), strict=False):
             u, v = transform(chamber.to_own(contraction), x, y)
@@ -108,144 +153,27 @@ class Scene:
             depth = np.maximum(cavity**2 - chamber.radius(u - pool_u, v - pool_v) ** 2, 0)
             depth = np.sqrt(depth + 0.02) - 0.02**0.5
             blood += chamber.blood_density * depth * trabeculae
+            lumen += depth if self.pale_cells else 0
+            if dark and chamber.glow:
+                shell = chamber.shell(radius, contraction, dark.section, self.softness)
+                haze = dark.haze / (1 + np.square(np.square(0.9 * radius)))
+                shell += dark.scatter * inside
+                glow += chamber.glow * (shell * trabeculae * np.exp(4 * muscle) + haze)
+            if not self.drag:
+                continue
             at_rest = invert(chamber.to_own(0))
             rest_x, rest_y = transform(at_rest, u, v)
             pull = self.drag * np.exp(-1.5 * np.maximum(radius - 1, 0))
             dragged_x += pull * (rest_x - x)
             dragged_y += pull * (rest_y - y)
         if self.speckle:
-            cells = noise(rng, 1.0, 128)
-            blood *= 1 + self.speckle * _look_up(cells, x * 0.7 - 3.2, y * 0.7 - 3.2)
+            cells = _look_up(noise(rng, 1.0, 128), x * 0.7 - 3.2, y * 0.7 - 3.2)
+            blood *= 1 + self.speckle * cells
+            grey += self.pale_cells * np.minimum(3 * lumen, 1) * cells
         density = _look_up(self.tissue, dragged_x, dragged_y) + _look_up(self.skin, x, y)
+        if dark:
+            glow += dark.ground + dark.blood * blood
+            light = glow + dark.tissue * np.maximum(density[..., 1] + grey, 0)
+            return np.asarray(cv2.merge([np.maximum(light, 0)] * 3))
         density += cv2.merge([grey + share * blood for share in _BLOOD.tolist()])
         return np.asarray(cv2.exp(-density))
-
-
-def _chamber(
-    rng: np.random.Generator,
-    centre: Floats,
-    size: float,
-    angle: float,
-    ef_percent: float,
-    blood: float,
-    plain: bool,
-) -> Chamber:
-    stretch = np.sqrt(rng.uniform(1.15, 1.8))
-    kept = 1 - ef_percent / 100
-    # The minor axis shortens more, but never less than would keep it the minor one.
-    major = kept ** rng.uniform(0.15, 0.36)
-    full = rng.uniform(0.72, 0.95)
-    emptied = np.clip(rng.uniform(0.3, 2.2) * ef_percent / 100, 0, 0.9)
-    texture = 0 if plain else rng.uniform(0.01, 0.07)
-    return Chamber(
-        centre=centre,
-        radii=size * np.array([stretch, 1 / stretch]),
-        squeeze=np.array([major, np.sqrt(kept / major)]),
-        angle=angle,
-        travel=rng.normal(0, 0.1, 2) * size * ef_percent / 100,
-        lumps=1 + (0 if plain else rng.uniform(0, 0.05)) * noise(rng, 26),
-        muscle=texture * (noise(rng, 2.2) + 0.7 * noise(rng, 5)),
-        trabeculae=np.exp((0 if plain else rng.uniform(0.05, 0.3)) * noise(rng, 7)),
-        wall_density=rng.uniform(-0.25, 0.6) if plain else rng.uniform(-0.08, 0.14),
-        rim_density=rng.choice([-0.6, 1, 1])
-        * rng.uniform(0.05, 0.2)
-        * (not plain or rng.random() < 0.5),
-        blood_density=blood * rng.uniform(0.7, 1.3),
-        cavity=(full, full * (1 - emptied * (not plain or rng.random() < 0.5))),
-        pool=turn(rng.normal(0, 1.2))[0] * rng.uniform(0, 0.9) * (not plain),
-        churn=0,
-    )
-
-
-def _body(rng: np.random.Generator, plain: bool) -> tuple[Array, Array]:
-    """Tissue with an oil drop, an eye and a body edge; skin with pigment cells."""
-    y, x = (np.mgrid[:_TEXTURE_PX, :_TEXTURE_PX].astype(np.float32) - _TEXTURE_PX / 2) / _TEXELS
-    tint = rng.normal(0, 0.05, 3).astype(np.float32) + rng.uniform(0.25, 0.7)
-    tissue = rng.uniform(0.0, 0.04) * noise(rng, 2.5) + rng.uniform(0, 0.05) * noise(rng, 7)
-    tissue += rng.uniform(0, 0.04 if plain else 0.16) * noise(rng, 30)
-    skin = rng.uniform(0, 0.035) * noise(rng, 2)
-    if not plain:
-        ridges = np.exp(-((noise(rng, 28) * 7) ** 2)) * np.clip(noise(rng, 40), 0, 1)
-        tissue += rng.uniform(-0.2, 0.3) * ridges
-        for darkness in (rng.uniform(-0.3, 0.3), rng.uniform(0.3, 2.2)):
-            size = rng.uniform(0.9, 2)
-            centre = turn(rng.uniform(0, 2 * np.pi))[0] * (size + rng.uniform(1.2, 2.8))
-            radius = np.hypot(x - centre[0], y - centre[1]) / size
-            disc = np.clip((1 - radius) / rng.uniform(0.03, 0.3), 0, 1)
-            tissue += disc * (darkness + rng.uniform(0.3, 1.2) * np.minimum(radius, 1) ** 5)
-        if rng.random() < 0.5:
-            across = turn(rng.uniform(0, 2 * np.pi))[0]
-            beyond = x * across[0] + y * across[1] - rng.uniform(1.1, 2.5) + 0.1 * noise(rng, 30)
-            outside = np.clip(beyond / 0.1, 0, 1)
-            tissue = tissue * (1 - outside) + rng.uniform(-0.2, 1) * outside
-            tissue -= rng.uniform(0, 0.4) * np.exp(-((beyond / 0.12) ** 2))
-            skin *= 1 - outside
-        for spot in rng.uniform(-4, 4, (rng.integers(0, 16), 2)):
-            nearness = ((x - spot[0]) ** 2 + (y - spot[1]) ** 2) / rng.uniform(0.05, 0.12) ** 2
-            skin += rng.uniform(0.3, 1.2) * np.exp(-np.minimum(nearness, 20))
-    hue = cv2.merge([noise(rng, 50) for _ in range(3)]) * (0 if plain else 0.025)
-    coloured = tissue[..., None] + tint + hue
-    return coloured.astype(np.float32), cv2.merge([skin.astype(np.float32)] * 3)
-
-
-def random_scene(
-    rng: np.random.Generator,
-    ef_percent: float,
-    *,
-    plain: bool = False,
-    overlap: float = 0.0,
-    faint: float = 0.0,
-) -> Scene:
-    """`plain` draws flat shapes; at `overlap` 1 the atrium is half hidden and out of focus.
-
-    At `faint` 1 the walls hardly show, as in many real videos; at -1 they are bold.
-    """
-    angle, side = rng.uniform(0, 2 * np.pi), rng.choice([-1, 1])
-    blood = rng.uniform(0.2, 0.7)
-    ventricle = _chamber(rng, np.zeros(2), 1.0, angle, ef_percent, blood, plain)
-    chambers = [ventricle]
-    for size, bearing, ef, gap in (
-        (rng.uniform(0.65, 1.0), rng.uniform(1.6, 3.1), rng.uniform(40, 80), 0.9 - 0.6 * overlap),
-        (rng.uniform(0.35, 0.55), rng.uniform(-0.6, 0.4), ef_percent * rng.uniform(0.8, 1.3), 1.0),
-    ):
-        heading = angle + side * bearing
-        reach = 1 / np.hypot(*(turn(bearing)[0] / ventricle.radii))
-        towards = turn(-heading)[0]
-        centre = towards * (reach + size) * gap
-        lie = heading + (rng.normal(0, 0.3) if size < 0.6 else rng.normal(np.pi / 2, 0.6))
-        chambers.append(_chamber(rng, centre, size, lie, min(ef, 85), blood, plain))
-        if len(chambers) == 2 and not plain:
-            # The two share the pericardium: the filling atrium takes the room that the ventricle
-            # gives up, while the ventricle's far wall moves less.
-            given = reach * (1 - ventricle.squeeze.mean())
-            retreat = towards * given * rng.uniform(0, 1)
-            chambers[0] = replace(ventricle, travel=ventricle.travel - retreat)
-            push = retreat + towards * given * rng.uniform(0.3, 1)
-            atrium, focus = chambers[1], max(0.0, 1 - overlap)
-            chambers[1] = replace(
-                atrium,
-                centre=centre - push,
-                travel=push + 0.2 * towards,
-                rim_density=atrium.rim_density * focus,
-                muscle=atrium.muscle * focus,
-                trabeculae=atrium.trabeculae ** (0.3 + 0.7 * focus),
-            )
-    chambers = [
-        replace(
-            one,
-            rim_density=one.rim_density * (1 - faint),
-            wall_density=one.wall_density * (1 - 0.7 * faint),
-            muscle=one.muscle * (1 - min(faint, 0)),
-            churn=0.8 * max(faint, 0),
-        )
-        for one in chambers
-    ]
-    tissue, skin = _body(rng, plain)
-    return Scene(
-        chambers=tuple(chambers[: rng.integers(1, 4) if plain else 3]),
-        tissue=tissue,
-        skin=skin,
-        drag=0 if plain else rng.uniform(0, 0.6),
-        speckle=0 if plain else rng.uniform(0.03, 0.25),
-        softness=rng.uniform(0.04, 0.12),
-    )

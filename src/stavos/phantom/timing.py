@@ -16,12 +16,24 @@ class Cycle:
     filling: float = 0.22
     atrial_systole: float = 0.22
     atrial_filling: float = 0.6
+    #: Of the time from the ventricle's first filling to its next beat: when the atrium starts.
+    atrial_wait: float = 0.0
 
     @classmethod
-    def random(cls, rng: np.random.Generator) -> "Cycle":
+    def random(cls, rng: np.random.Generator, varied: bool = False) -> "Cycle":
+        """A medaka's; or if `varied`, perhaps a zebrafish's, whose ventricle fills slowly."""
         systole, filling = rng.uniform(0.3, 0.52), rng.uniform(0.15, 0.3)
         rest = (1 - systole - filling) * rng.uniform(0.3, 0.9)
-        return cls(systole, rest, filling, rng.uniform(0.17, 0.32), rng.uniform(0.4, 0.65))
+        atrial = rng.uniform(0.17, 0.32), rng.uniform(0.4, 0.65)
+        if not varied:
+            return cls(systole, rest, filling, *atrial)
+        slower = rest * rng.random()
+        return cls(systole, rest - slower, filling + slower, *atrial, rng.uniform(0, 0.35))
+
+    @property
+    def lead(self) -> float:
+        """From the start of the atrium's emptying to that of the ventricle's."""
+        return (1 - self.systole - self.rest) * (1 - self.atrial_wait)
 
     def contractions(
         self, times_s: Floats, period_s: float, atrial_s: Floats, ventricular_s: Floats
@@ -38,7 +50,7 @@ class Cycle:
             ramp = np.clip(np.minimum(age / rise, (rise + hold + fall - age) / fall), 0, 1)
             return np.asarray((0.5 - 0.5 * np.cos(np.pi * ramp)).max(1, initial=0))
 
-        lead_s = period_s * (1 - self.systole - self.rest)
+        lead_s = period_s * self.lead
         return np.column_stack(
             [
                 pulses(ventricular_s, self.systole, self.rest, self.filling),

@@ -5,6 +5,7 @@ from typing import get_args
 import numpy as np
 
 from stavos.phantom.film import Condition, Film, Phantom
+from stavos.phantom.styles import STYLES
 from stavos.results import Summary
 
 FLAGS = {
@@ -39,6 +40,30 @@ def random_phantom(seed: int) -> Phantom:
         contrast=rng.uniform(0.35, 1.1),
         faint=rng.uniform(-1, 0.5),
         in_colour=bool(rng.integers(2)),
+    )
+
+
+def styled_phantom(seed: int, ordinary: bool = True) -> Phantom:
+    """A healthy heart in each style in turn. One that is not ordinary is small, faint or noisy."""
+    rng, style = np.random.default_rng([seed, 14]), STYLES[seed % len(STYLES)]
+    radius_px = rng.uniform(
+        *((12, 26) if not ordinary else (16, 22) if style == "embryo" else (20, 32))
+    )
+    rate_bpm, side_px = rng.uniform(80, 200), radius_px * (10 if style == "embryo" else 7.5)
+    return Phantom(
+        seed=seed,
+        rate_bpm=rate_bpm,
+        ef_percent=rng.uniform(15, 65),
+        fps=float(next(fps for fps in (15, 20, 25, 30) if 60 * fps / rate_bpm >= 8)),
+        length_s=6.2 * 60 / rate_bpm,
+        width_px=2 * round(side_px / 2),
+        height_px=2 * round(0.45 * side_px),
+        radius_px=radius_px,
+        noise=rng.uniform(1, 4 if ordinary else 8),
+        contrast=rng.uniform(0.8 if ordinary else 0.35, 1.1),
+        faint=rng.uniform(-1, 0) if ordinary else rng.uniform(-0.5, 0.8),
+        in_colour=style == "medaka" and bool(rng.integers(2)),
+        style=style,
     )
 
 

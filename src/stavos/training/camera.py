@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from stavos.arrays import Array
+from stavos.imaging.geometry import pixel_grid, transform, turn
 from stavos.phantom.scene import noise
 
 
@@ -25,9 +26,29 @@ def other_camera(rng: np.random.Generator, frames: Array, grain: float = 1.0) ->
         sigma = rng.uniform(0.3, 1.3) * size / 96
         blurred = [cv2.GaussianBlur(frame, (0, 0), sigma) for frame in frames]
         frames = np.stack(blurred).reshape(frames.shape)
-    exposure = rng.uniform(0.25, 1.05) / np.percentile(frames[0, ::3, ::3], 99)
+    if rng.random() < 0.15:  # the relief of oblique light, or the halo of phase contrast
+        kernel = np.outer(*rng.normal(0, 0.5, (2, 3))).astype(np.float32)
+        kernel -= kernel.mean()
+        edges = np.stack([cv2.filter2D(frame, -1, kernel) for frame in frames])
+        frames = np.maximum(frames + edges.reshape(frames.shape), 1e-3)
+    brightest = np.percentile(frames[0, ::3, ::3], 99.5)
+    exposure = rng.uniform(0.25, 1.05 if rng.random() < 0.85 else 1.7) / brightest
     flicker = 1 + rng.normal(0, 0.015, (count, 1, 1, 1)) * (rng.random() < 0.3)
     frames = frames * (255 * exposure * flicker).astype(np.float32)
     spread = grain * exposure * np.exp(rng.uniform(np.log(0.2), np.log(4)))
     frames += np.float32(spread) * rng.standard_normal(frames.shape, np.float32)
     return np.asarray(np.clip(frames + 0.5, 0, 255), np.uint8)
+
+
+def tight_frame(rng: np.random.Generator, chamber: Array, angle: float) -> tuple[Array, Array]:
+    """Where each pixel looks if the frame ends close to this mask, and its edge is repeated."""
+    turned = np.column_stack([turn(angle), np.zeros(2)])
+    axes, inside = transform(turned, *pixel_grid(*chamber.shape)), chamber > 0.5
+    if not inside.any():
+        return pixel_grid(*chamber.shape)
+    margins = np.sqrt(inside.sum() / np.pi) * (0.1 + rng.exponential(0.8, (2, 2)))
+    x, y = (
+        axis.clip(axis[inside].min() - before, axis[inside].max() + after)
+        for axis, (before, after) in zip(axes, margins.tolist(), strict=True)
+    )
+    return transform(np.column_stack([turn(-angle), np.zeros(2)]), x, y)

@@ -22,9 +22,9 @@ from stavos.imaging.geometry import (
 )
 from stavos.imaging.same_phase import SamePhase
 from stavos.imaging.sharpness import sta_score
-from stavos.phantom.scene import Scene, noise, random_scene
+from stavos.phantom.scene import Scene, noise
 from stavos.phantom.timing import Cycle
-from stavos.training.camera import other_camera, other_grey
+from stavos.training.camera import other_camera, other_grey, tight_frame
 from stavos.training.labelled import WINDOW_DIAMETERS, WINDOW_PX, Sequence
 
 _STORED_PX_PER_RADIUS = WINDOW_PX / (2 * WINDOW_DIAMETERS)
@@ -32,6 +32,7 @@ TO_STORED = np.column_stack([np.eye(2) * _STORED_PX_PER_RADIUS, np.full(2, (WIND
 _HEART = np.s_[3 * WINDOW_PX // 10 : -3 * WINDOW_PX // 10]
 #: A balanced crop shows at least this share of the ventricle's stored area.
 _BALANCE = 0.9
+_ATRIUM_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,8 @@ SHIPPED = Recipe(
     turn_rad=np.pi,
     sta_guide=0.25,
     scattered=0.7,
-    warped=0.3,
-    phantom=0.35,
+    warped=0.24,
+    phantom=0.48,
 )
 
 
@@ -79,15 +80,23 @@ class Clip:
     #: T booleans: propagation starts again from the guide; the frame does not show the heart.
     restart: Array
     spoiled: Array
+    #: Whether the heart gives off light, so that an analysis would negate the frames.
+    bright: bool = False
 
 
 class ClipMaker:
-    def __init__(self, sequences: list[Sequence], recipe: Recipe, size_px: int, in_colour: bool):
-        self.sequences, self.recipe = sequences, recipe
+    def __init__(
+        self,
+        sequences: list[Sequence],
+        scenes: list[Scene],
+        recipe: Recipe,
+        size_px: int,
+        in_colour: bool,
+    ) -> None:
+        self.sequences, self._scenes, self.recipe = sequences, scenes, recipe
         self.size_px, self.in_colour = size_px, in_colour
         self._grid = pixel_grid(size_px, size_px)
         self._averaged = [SamePhase(one.frames, _HEART).average(one.frames) for one in sequences]
-        self._scenes: dict[int, Scene] = {}
 
     def __call__(self, rng: np.random.Generator) -> Clip:
         kind = rng.random()
@@ -103,7 +112,13 @@ class ClipMaker:
             spoiled[lost] = True
             frames[lost] = self._spoil(rng, frames[lost])
         frames = frames if self.in_colour else other_grey(rng, frames)
-        return replace(clip, frames=other_camera(rng, frames), spoiled=spoiled)
+        frames = other_camera(rng, frames)
+        if rng.random() < 0.15:
+            places = tight_frame(rng, clip.masks.max(0), rng.uniform(0, 7))
+            frames = np.stack([sample(one, *places) for one in frames]).reshape(frames.shape)
+        # The finder tells bright from dark, and now and then wrongly.
+        negated = clip.bright != (rng.random() < (0.15 if clip.bright else 0.04))
+        return replace(clip, frames=255 - frames if negated else frames, spoiled=spoiled)
 
     def _view(self, rng: np.random.Generator, centre: Floats, radius: float) -> Floats:
         """A random affine crop around the guide's ventricle: the matrix from its pixels."""
@@ -178,6 +193,7 @@ class ClipMaker:
         atrium = turn(rng.uniform(0, 7))[0]
         anchor = centre - atrium * rng.uniform(0, 0.8)
         blood = self._blood(rng, centre, atrium) if still and rng.random() < 0.65 else None
+        blood = None if one.bright else blood
         places = [transform(view, *self._grid)]
         places += [self._deform(rng, view, centre, anchor, reach, strength) for _ in picks[1:]]
         tissue_above = (
@@ -196,7 +212,8 @@ class ClipMaker:
             if blood and len(masks) > 1:
                 frame *= blood(x, y, masks[-1], 1 - masks[-1].sum() / masks[0].sum())
             frames.append(frame * tissue_above)
-        return self._clip(frames, masks, view, places if still else None, restart)
+        clip = self._clip(frames, masks, view, places if still else None, restart)
+        return replace(clip, bright=one.bright)
 
     def _blood(
         self, rng: np.random.Generator, centre: Floats, atrium: Floats
@@ -229,27 +246,33 @@ class ClipMaker:
         return np.asarray(((tissue + np.float32(20)) / 128) ** np.float32(rng.uniform(0.1, most)))
 
     def _phantom(self, rng: np.random.Generator) -> Clip:
-        seed, count = int(rng.integers(600)), self.recipe.frames
-        if seed not in self._scenes:
-            self._scenes[seed] = training_scene(seed)
-        scene, beats = self._scenes[seed], np.arange(-1.0, count)
+        scene, count = self._scenes[rng.integers(len(self._scenes))], self.recipe.frames
+        scene, beats = scene.averaged(rng.uniform(0.35, 1)), np.arange(-1.0, count)
         scattered = rng.random() < self.recipe.scattered
         phases = rng.random(count) if scattered else rng.random() + np.arange(count) / 9
         order, restart = self._order(rng, rng.random(count).tolist())
-        states = Cycle.random(rng).contractions(phases[order], 1.0, beats, beats)
-        states[:, 0] *= rng.choice([1, 1, rng.random()])
-        ventricle = scene.chambers[0]
-        from_own = invert(ventricle.to_own(states[0, 0]))
-        view = self._view(rng, from_own[:, 2], np.sqrt(abs(np.linalg.det(from_own[:, :2]))))
+        states = Cycle.random(rng, varied=True).contractions(phases[order], 1.0, beats, beats)
+        which = int(len(scene.chambers) > 1 and rng.random() < _ATRIUM_SHARE)
+        if rng.random() < 0.5:  # an analysis mostly starts from the full chamber
+            states[0, :2] = which, 1 - which
+        states[:, which] *= rng.choice([1, 1, rng.random()])
+        chamber = scene.chambers[which]
+        from_own = invert(chamber.to_own(states[0, which]))
+        own = np.linalg.svd(from_own[:, :2], compute_uv=False)
+        view = self._view(rng, from_own[:, 2], max(np.sqrt(own.prod()), 0.7 * own[0]))
         step = float(np.sqrt(abs(np.linalg.det(view[:, :2]))))
+        ripple = rng.choice([0, 0.05]).item() * rng.random()
         frames, masks, places = [], [], []
         for index, state in enumerate(states):
             jolt = rng.normal(0, 0.1, 2) * (index > 0 and rng.random() < 0.15)
             x, y = transform(view + np.column_stack([np.zeros((2, 2)), jolt]), *self._grid)
+            if ripple and index:  # no real wall stays an ellipse
+                x, y = (one + ripple * noise(rng, self.size_px / 4, self.size_px) for one in (x, y))
             frames.append(scene.draw(state, x, y, rng))
-            masks.append(scene.coverage(0, state[0], x, y, step))
-            places.append(transform(compose(from_own, ventricle.to_own(state[0])), x, y))
-        return self._clip(frames, masks, view, places, restart)
+            masks.append(scene.coverage(which, state[which], x, y, step))
+            places.append(transform(compose(from_own, chamber.to_own(state[which])), x, y))
+        clip = self._clip(frames, masks, view, places, restart)
+        return replace(clip, bright=scene.dark_ground is not None)
 
     def _clip(
         self,
@@ -289,17 +312,3 @@ class ClipMaker:
             return sample(frame, *places, cv2.BORDER_REFLECT)
         other = self._real(rng, still=True) if self.sequences else self._phantom(rng)
         return np.asarray(other.frames[0, ::-1])
-
-
-def training_scene(seed: int) -> Scene:
-    """Drawn from a stream of its own, so that no seed of a test or the demo is trained on."""
-    rng = np.random.default_rng([0x7EA1, seed])
-    overlap = max(0.0, rng.uniform(-0.9, 1.4))
-    plain = rng.random() < 0.15
-    faint = float(min(rng.uniform(-1.1, 1.3), 1)) * (not plain)
-    if not (plain and rng.random() < 0.5):
-        return random_scene(rng, rng.uniform(3, 75), plain=plain, overlap=overlap, faint=faint)
-    # Flat shapes of one shade, in which the wall's motion is the only clue.
-    scene, shade = random_scene(rng, rng.uniform(3, 75), plain=True), rng.uniform(0.2, 1)
-    flat = (replace(one, wall_density=shade, blood_density=0) for one in scene.chambers)
-    return replace(scene, chambers=tuple(flat))

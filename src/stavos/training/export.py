@@ -9,8 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from stavos.heart.chambers.mean_beat import FINDER_CHANNELS, FINDER_PX
 from stavos.networks.checkpoints import weights_bytes
 from stavos.networks.graphs import graphs
+from stavos.networks.paths import FINDER_FILES
 from stavos.networks.stavos import Stavos
 from stavos.settings import File
 
@@ -71,3 +73,9 @@ def model_files(network: Stavos) -> list[File]:
         File(f"{name}.onnx", to_onnx(modules[name], inputs, **metadata))
         for name, inputs in examples.items()
     ]
+
+
+def finder_files(network: nn.Module) -> list[File]:
+    example = torch.zeros(2, FINDER_CHANNELS, FINDER_PX, FINDER_PX)
+    contents = weights_bytes(network, kind="finder"), to_onnx(network, (example,))
+    return [File(*file) for file in zip(FINDER_FILES, contents, strict=True)]

@@ -10,8 +10,9 @@ from PIL import Image
 from stavos.arrays import Array, Floats
 from stavos.errors import InputError
 from stavos.heart.chambers.finder import Finder
-from stavos.heart.chambers.naming import has_bright_blood
+from stavos.heart.chambers.mean_beat import FINDER_DIAMETERS, FINDER_PX, phase_weights
 from stavos.imaging.geometry import Window, compose, cut, invert
+from stavos.imaging.same_phase import appearances, in_other_beats
 from stavos.imaging.steadying import SteadyView
 from stavos.outlines import reading as outline_files
 from stavos.outlines.names import parse_guide_name
@@ -32,12 +33,19 @@ class Annotated:
     name: str
     footage: Footage
     masks: dict[int, Array]
-    bright_blood: bool = False
+    #: The atrium at its fullest, and a frame in which the embryo lies as it was drawn.
+    atrium: tuple[int, Array] | None = None
+    #: Whether the heart gives off light.
+    bright: bool = False
+
+    @property
+    def fullest(self) -> int:
+        return max(self.masks, key=lambda frame: np.count_nonzero(self.masks[frame]))
 
     def crops(self, placements: Floats, size_px: int, grey: bool = False) -> Array:
         """As the segmenter is shown them, with dark blood."""
         frames = self.footage.crops(placements, size_px, grey=grey)
-        return 255 - frames if self.bright_blood else frames
+        return 255 - frames if self.bright else frames
 
     def placements(self, frame: int, diameters: float, size_px: int) -> Floats:
         """Of a crop around that frame's mask, following the embryo through every frame."""
@@ -56,6 +64,8 @@ class Sequence:
     labelled: Array
     #: In the frame with the largest outline.
     placement: Floats
+    atrium: Array | None = None
+    bright: bool = False
 
 
 def find_annotated(
@@ -73,12 +83,28 @@ def find_annotated(
     any_found = False
     for one in found:
         any_found = True
-        yield replace(one, bright_blood=bool(finder and has_bright_blood(one.footage, finder)))
+        yield with_polarity(one, finder) if finder else one
     if not any_found:
         raise InputError(
             f"{data}: holds neither JPEGImages/ with Annotations/, nor videos with outlines "
             "named NAME_FRAME.json"
         )
+
+
+def cycles_in(frames: Array, start: int) -> Floats:
+    """N x 2 frame numbers: the beats of ordinary length, each from the phase of frame `start`."""
+    starts = np.sort([start, *in_other_beats(appearances(frames), start)])
+    cycles, lengths = np.column_stack([starts[:-1], starts[1:]]), np.diff(starts)
+    usual = np.sort(lengths)[len(lengths) // 2 :][:1]
+    return np.asarray(cycles[np.abs(lengths / usual - 1) < 0.25], float)
+
+
+def with_polarity(one: Annotated, finder: Finder) -> Annotated:
+    frames = one.footage.crops(one.placements(one.fullest, FINDER_DIAMETERS, FINDER_PX), FINDER_PX)
+    if not len(cycles := cycles_in(frames, one.fullest)):
+        return one
+    weights = phase_weights(np.arange(len(frames), dtype=float), cycles)
+    return replace(one, bright=finder.is_bright(np.tensordot(weights, frames, 1)))
 
 
 def sequence_folders(root: Path) -> dict[str, Path]:
@@ -129,25 +155,39 @@ def outline_paths(name: str, folders: Iterable[Path]) -> dict[int, Path]:
 
 
 def _videos(data: Path, extra_outlines: Iterable[Path]) -> Iterable[Annotated]:
-    folders = [data, data / "outlines", *extra_outlines]
     for video in files_in(data, SUFFIXES):
-        if not (paths := outline_paths(video.stem, folders)):
-            continue
-        footage = Footage(open_recording(video))
-        if max(paths) >= len(footage):
-            raise InputError(f"{paths[max(paths)].name}: the video has {len(footage)} frames")
-        masks = {
-            frame: outline_files.read_outline(path.name, path.read_bytes(), footage.shape).mask
-            for frame, path in paths.items()
-        }
-        yield Annotated(video.stem, footage, masks)
+        if outline_paths(video.stem, [data, data / "outlines", *extra_outlines]):
+            yield read_annotated(video, extra_outlines)
+
+
+def read_annotated(video: Path, extra_outlines: Iterable[Path]) -> Annotated:
+    """An atrium is in the ventricle's files, or in NAME_atrium.json."""
+    folders = [video.parent, video.parent / "outlines", *extra_outlines]
+    paths, footage = outline_paths(video.stem, folders), Footage(open_recording(video))
+    if max(paths, default=len(footage)) >= len(footage):
+        raise InputError(
+            f"{video.name}: needs outlines on its {len(footage)} frames, and no others"
+        )
+    guides = {
+        frame: outline_files.read_guide(path.name, path.read_bytes(), footage.shape)
+        for frame, path in paths.items()
+    }
+    masks = {frame: one["ventricle"].mask for frame, one in guides.items() if "ventricle" in one}
+    if not masks:
+        raise InputError(f"{video.name}: none of its outlines is of the ventricle")
+    one = Annotated(video.stem, footage, masks)
+    atria = [(frame, one["atrium"].mask) for frame, one in guides.items() if "atrium" in one]
+    for path in (folder / f"{video.stem}_atrium.json" for folder in folders):
+        if path.is_file():
+            guide = outline_files.read_guide(path.name, path.read_bytes(), footage.shape)
+            atria += [(one.fullest, guide["atrium"].mask)] if "atrium" in guide else []
+    return replace(one, atrium=max(atria, key=lambda pair: pair[1].sum(), default=None))
 
 
 def to_sequence(one: Annotated) -> Sequence:
     """Cut out the heart, and spread the masks if only some frames have one."""
-    fullest = max(one.masks, key=lambda frame: np.count_nonzero(one.masks[frame]))
-    placements = one.placements(fullest, WINDOW_DIAMETERS, WINDOW_PX)
-    frames = one.crops(placements, WINDOW_PX)
+    placements = one.placements(one.fullest, WINDOW_DIAMETERS, WINDOW_PX)
+    frames = one.footage.crops(placements, WINDOW_PX)
     drawn = {
         frame: cut(mask.astype(np.float32), placements[frame], WINDOW_PX)
         for frame, mask in one.masks.items()
@@ -163,4 +203,7 @@ def to_sequence(one: Annotated) -> Sequence:
     for frame, coverage in drawn.items():
         masks[frame] = np.round(255 * coverage)
     labelled = np.flatnonzero(masks.max((1, 2)) > 127)
-    return Sequence(one.name, frames, masks, labelled, placements[fullest])
+    atrium = None
+    if one.atrium:
+        atrium = cut(255 * one.atrium[1].astype(np.uint8), placements[one.atrium[0]], WINDOW_PX)
+    return Sequence(one.name, frames, masks, labelled, placements[one.fullest], atrium, one.bright)

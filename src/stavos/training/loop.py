@@ -1,21 +1,25 @@
 """The one training loop: seeded, resumable, in bf16 where the hardware has it."""
 
 import math
+import multiprocessing
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
 
 from stavos.errors import InputError
+from stavos.runtime.process import core_count, use_one_thread
 
 _REPORT_EVERY_S = 30
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,30 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+class _Numbered(Dataset[Item]):
+    def __init__(self, make: Callable[[int], Item]) -> None:
+        self._make = make
+
+    def __getitem__(self, number: int) -> Item:
+        return self._make(number)
+
+
+def drawn_ahead(make: Callable[[int], Item], numbers: range) -> Iterator[Item]:
+    """In order. Beside a GPU the other cores draw, in forks that share the recordings' memory."""
+    forks = best_device().type == "cuda" and "fork" in multiprocessing.get_all_start_methods()
+    workers = core_count() - 1 if forks else 0
+    loader: DataLoader[Item] = DataLoader(
+        _Numbered(make),
+        None,
+        sampler=numbers,
+        num_workers=workers,
+        collate_fn=lambda item: item,
+        worker_init_fn=lambda _: use_one_thread(),
+        multiprocessing_context="fork" if workers else None,
+    )
+    return iter(loader)
 
 
 class _Optimiser:
@@ -80,7 +108,8 @@ def _as_matrix(kernel: Tensor) -> Tensor:
 
 def fit(
     network: nn.Module,
-    batch_loss: Callable[[np.random.Generator, torch.device], Tensor],
+    draw: Callable[[np.random.Generator], dict[str, Tensor]],
+    batch_loss: Callable[[dict[str, Tensor]], Tensor],
     schedule: Schedule,
     checkpoint: Path,
     purpose: str = "",
@@ -108,23 +137,27 @@ def fit(
         done = saved["done"]
     checkpoint.parent.mkdir(parents=True, exist_ok=True)
 
-    losses: list[float] = []
+    losses: list[Tensor] = []
     reported = time.monotonic()
-    for step in range(done, schedule.steps):
+    steps = range(done, schedule.steps)
+    batches = drawn_ahead(
+        lambda step: draw(np.random.default_rng([abs(schedule.seed), step])), steps
+    )
+    for step, batch in zip(steps, batches, strict=True):
         torch.manual_seed(schedule.seed * 1_000_003 + step)
         with mixed_precision(device):
-            loss = batch_loss(np.random.default_rng([abs(schedule.seed), step]), device)
+            loss = batch_loss({name: part.to(device) for name, part in batch.items()})
         network.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         if nn.utils.clip_grad_norm_(trained, 1.0).isfinite():
             optimiser.step(schedule.rate(step))
-        losses.append(loss.item())
+        losses.append(loss.detach())
 
         elapsed = time.monotonic() - reported
         if elapsed > _REPORT_EVERY_S or step + 1 == schedule.steps:
             left_min = elapsed / len(losses) * (schedule.steps - step - 1) / 60
             print(
-                f"step {step + 1}/{schedule.steps}  loss {np.mean(losses):.4f}  "
+                f"step {step + 1}/{schedule.steps}  loss {torch.stack(losses).mean():.4f}  "
                 f"{left_min:.1f} min left",
                 file=sys.stderr,
             )

@@ -2,39 +2,35 @@
 
 import sys
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 
-from stavos.arrays import Array
+from stavos.arrays import Floats
 from stavos.errors import InputError
-from stavos.heart.chambers.mean_beat import FINDER_CHANNELS, FINDER_PX
-from stavos.imaging.geometry import cut
-from stavos.networks.checkpoints import NETWORKS, load_stavos
-from stavos.networks.paths import model_path, weights_in
+from stavos.networks.checkpoints import NETWORKS, load_into, load_stavos, read_weights
+from stavos.networks.paths import FINDER_FILES, finder_folder, model_path, weights_in
 from stavos.networks.stavos import Stavos
-from stavos.outlines.reading import read_outline
 from stavos.settings import File
 from stavos.training.clips import SHIPPED, Recipe
-from stavos.training.export import model_files, to_onnx
-from stavos.training.finder import new_finder, train_finder
-from stavos.training.labelled import WINDOW_PX, Annotated, Sequence, find_annotated, to_sequence
+from stavos.training.export import finder_files, model_files
+from stavos.training.finder import new_finder, phantom_beats, train_finder
+from stavos.training.labelled import Annotated, Sequence, to_sequence
 from stavos.training.loop import Schedule
+from stavos.training.manifest import read_manifest
+from stavos.training.phantoms import read_profiles
 from stavos.training.segmenter import train_segmenter
 
-MODEL_FILES = ("model.safetensors", "encode.onnx", "start.onnx", "step.onnx", "finder.onnx")
-#: Model-labelled: the ventricle in two videos that have no other outline, and each atrium.
-OUR_OUTLINES = Path(__file__).parent / "outlines"
-#: The first stage of a rebuild sees these alone. They have no reference outline and are never
-#: scored, so all folds of a cross-validation can share that stage.
-_UNSCORED = ("N0084", "N0094")
+MODEL_FILES = ("model.safetensors", "encode.onnx", "start.onnx", "step.onnx", *FINDER_FILES)
 _MUON = partial(Schedule, weight_decay=0.05, muon=True)
-_SEGMENTER_STAGES = _MUON(6000, 3e-3), _MUON(1200, 1.2e-3, seed=1)
-_FINDER_STAGES = _MUON(3500, 5e-3), _MUON(700, 2e-3, seed=1)
-#: Of the finder's examples in each stage. With more, the first learns its two hearts by heart.
-_REAL_SHARES = 0.2, 0.6
+_SEGMENTER_STAGES = _MUON(9000, 3e-3), _MUON(900, 1e-3, seed=1)
+_FINDER_STAGES = _MUON(11000, 5e-3), _MUON(600, 1.2e-3, seed=1)
+#: Of the finder's examples in each stage. With more, the first learns its few hearts by heart.
+_REAL_SHARES = 0.08, 0.4
+_PHANTOMS = 9000
+Stages = tuple[list[Sequence], list[Sequence]]
 
 
 def _sequences(data: Iterable[Annotated], leave_out: Collection[str]) -> list[Sequence]:
@@ -71,42 +67,42 @@ def fine_tune(
     network = _starting_network(model, schedule.seed)
     sequences = _sequences(data, leave_out)
     train_segmenter(network, sequences, Recipe(), schedule, checkpoint)
-    return model_files(network)
+    finder, weights = new_finder(), finder_folder(model) / FINDER_FILES[0]
+    load_into(finder, read_weights(weights)[0], weights)
+    shorter = replace(schedule, steps=-(-schedule.steps // 3))
+    phantoms, saved = phantom_beats(2 * shorter.steps), checkpoint.with_stem("finder-checkpoint")
+    train_finder(finder, sequences, phantoms, shorter, saved, 0.3, keeps_norms=True)
+    return [*finder_files(finder), *model_files(network)]
 
 
 def rebuild(data: Path, leave_out: Collection[str], checkpoints: Path) -> list[File]:
-    """`data` holds the seven medaka videos and their outlines."""
-    sequences = _sequences(find_annotated(data, [OUR_OUTLINES]), leave_out)
-    return [_rebuild_finder(sequences, checkpoints), *_rebuild_segmenter(sequences, checkpoints)]
+    stages, profiles = rebuild_data(data, leave_out)
+    return [
+        *rebuild_finder(stages, profiles, checkpoints),
+        *rebuild_segmenter(stages, profiles, checkpoints),
+    ]
 
 
-def _staged(sequences: list[Sequence]) -> tuple[list[Sequence], ...]:
-    return [one for one in sequences if one.name in _UNSCORED], sequences
+def rebuild_data(data: Path, leave_out: Collection[str]) -> tuple[Stages, list[Floats]]:
+    manifest = read_manifest(data)
+    sequences = _sequences((one.read() for one in manifest.recordings), leave_out)
+    first = {one.path.stem for one in manifest.recordings if one.first_stage}
+    stages = [one for one in sequences if one.name in first], sequences
+    return stages, read_profiles(manifest.shapes) if manifest.shapes else []
 
 
-def _rebuild_segmenter(sequences: list[Sequence], checkpoints: Path) -> list[File]:
+def rebuild_segmenter(stages: Stages, profiles: list[Floats], checkpoints: Path) -> list[File]:
     network = _starting_network("new-compact", 0)
-    for stage, (some, schedule) in enumerate(
-        zip(_staged(sequences), _SEGMENTER_STAGES, strict=True), 1
-    ):
-        train_segmenter(network, some, SHIPPED, schedule, checkpoints / f"segmenter-{stage}.pt")
+    for stage, (some, schedule) in enumerate(zip(stages, _SEGMENTER_STAGES, strict=True), 1):
+        saved = checkpoints / f"segmenter-{stage}.pt"
+        train_segmenter(network, some, SHIPPED, schedule, saved, profiles)
     return model_files(network)
 
 
-def _rebuild_finder(sequences: list[Sequence], checkpoints: Path) -> File:
-    def atrium(one: Sequence) -> Array:
-        file = File.read(OUR_OUTLINES / f"{one.name}_atrium.json")
-        mask = read_outline(file.name, file.content, (480, 640), "atrium").mask
-        return cut(255 * mask.astype(np.uint8), one.placement, WINDOW_PX)
-
+def rebuild_finder(stages: Stages, profiles: list[Floats], checkpoints: Path) -> list[File]:
     torch.manual_seed(0)
-    network = new_finder()
-    for stage, (some, schedule) in enumerate(
-        zip(_staged(sequences), _FINDER_STAGES, strict=True), 1
-    ):
-        hearts = [(one, atrium(one)) for one in some]
-        train_finder(
-            network, hearts, schedule, checkpoints / f"finder-{stage}.pt", _REAL_SHARES[stage - 1]
-        )
-    example = torch.zeros(2, FINDER_CHANNELS, FINDER_PX, FINDER_PX)
-    return File("finder.onnx", to_onnx(network, (example,)))
+    network, phantoms = new_finder(), phantom_beats(_PHANTOMS, profiles)
+    for stage, (some, schedule) in enumerate(zip(stages, _FINDER_STAGES, strict=True), 1):
+        saved = checkpoints / f"finder-{stage}.pt"
+        train_finder(network, some, phantoms, schedule, saved, _REAL_SHARES[stage - 1])
+    return finder_files(network)

@@ -7,38 +7,64 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from stavos.arrays import Floats
 from stavos.imaging.geometry import signed_distance
 from stavos.networks.matching import Templates
 from stavos.networks.stavos import Prediction, Stavos
 from stavos.training.clips import Clip, ClipMaker, Recipe
 from stavos.training.labelled import Sequence
-from stavos.training.loop import Schedule, fit
+from stavos.training.loop import Schedule, drawn_ahead, fit
+from stavos.training.phantoms import training_scene
+
+#: Each takes 4 MB.
+_MOST_SCENES = 1200
 
 
 def train_segmenter(
-    network: Stavos, sequences: list[Sequence], recipe: Recipe, schedule: Schedule, checkpoint: Path
+    network: Stavos,
+    sequences: list[Sequence],
+    recipe: Recipe,
+    schedule: Schedule,
+    checkpoint: Path,
+    profiles: list[Floats] | None = None,
 ) -> None:
-    make = ClipMaker(sequences, recipe, network.crop_px, network.in_colour)
+    clip_count = round(schedule.steps * recipe.batch * recipe.phantom)
+    seeds = range(min(_MOST_SCENES, 1 + clip_count // 2))
+    scenes = list(drawn_ahead(lambda seed: training_scene(seed, profiles or ()), seeds))
+    make = ClipMaker(sequences, scenes, recipe, network.crop_px, network.in_colour)
 
-    def batch_loss(rng: np.random.Generator, device: torch.device) -> Tensor:
+    def batch_loss(batch: dict[str, Tensor]) -> Tensor:
         network.encoder.eval()
-        return clips_loss(network, [make(rng) for _ in range(recipe.batch)], device)
+        return clips_loss(network, batch)
 
     purpose = f"{recipe} {[(one.name, int(one.masks.sum())) for one in sequences]}"
-    fit(network, batch_loss, schedule, checkpoint, purpose)
+    fit(
+        network,
+        lambda rng: _stacked([make(rng) for _ in range(recipe.batch)]),
+        batch_loss,
+        schedule,
+        checkpoint,
+        purpose,
+    )
     network.trained_on = tuple(sorted({*network.trained_on, *(one.name for one in sequences)}))
 
 
-def clips_loss(network: Stavos, clips: list[Clip], device: torch.device) -> Tensor:
-    def stacked(field: str) -> Tensor:
-        """Time first."""
-        return torch.from_numpy(np.stack([getattr(clip, field) for clip in clips], 1)).to(device)
+def _stacked(clips: list[Clip]) -> dict[str, Tensor]:
+    """Time first."""
+    arrays = {
+        field: np.stack([getattr(clip, field) for clip in clips], 1)
+        for field in ("frames", "masks", "restart", "flows", "spoiled")
+    }
+    arrays["distance"] = np.stack([signed_distance(clip.masks[0]) for clip in clips])[:, None]
+    arrays["has_flow"] = np.array([clip.has_flow for clip in clips])
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
-    frames, masks, restart = stacked("frames"), stacked("masks")[:, :, None], stacked("restart")
-    distances = np.stack([signed_distance(clip.masks[0]) for clip in clips])
-    distance = torch.from_numpy(distances)[:, None].to(device)
+
+def clips_loss(network: Stavos, batch: dict[str, Tensor]) -> Tensor:
+    frames, masks, restart = batch["frames"], batch["masks"][:, :, None], batch["restart"]
+    distance = batch["distance"]
     encoded = network.encode(frames.flatten(0, 1))
-    guide, *later = zip(*(torch.split(feature, len(clips)) for feature in encoded), strict=True)
+    guide, *later = zip(*(torch.split(feature, len(distance)) for feature in encoded), strict=True)
     first = state = network.start(guide, distance)
     steps = []
     for features, again in zip(later, restart[1:], strict=True):
@@ -55,9 +81,9 @@ def clips_loss(network: Stavos, clips: list[Clip], device: torch.device) -> Tens
         torch.cat([step.confidence for step in steps]).float(),
         tuple(map(torch.cat, zip(*(step.flows for step in steps), strict=True))),
     )
-    has_flow = torch.tensor([clip.has_flow for clip in clips], device=device).repeat(len(later))
-    truth = (part[1:].flatten(0, 1) for part in (masks, stacked("flows"), stacked("spoiled")))
-    with torch.autocast(device.type, enabled=False):
+    has_flow = batch["has_flow"].repeat(len(later))
+    truth = (part[1:].flatten(0, 1) for part in (masks, batch["flows"], batch["spoiled"]))
+    with torch.autocast(frames.device.type, enabled=False):
         return _loss(whole, has_flow, *truth)
 
 

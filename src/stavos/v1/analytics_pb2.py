@@ -28,25 +28,25 @@ from stavos.v1 import results_pb2 as stavos_dot_v1_dot_results__pb2
 from stavos.v1 import screen_pb2 as stavos_dot_v1_dot_screen__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19stavos/v1/analytics.proto\x12\tstavos.v1\x1a\x1astavos/v1/blastocyst.proto\x1a\x1bstavos/v1/observation.proto\x1a\x17stavos/v1/results.proto\x1a\x16stavos/v1/screen.proto\"d\n\x0eMeasureRequest\x12+\n\x0bobservation\x18\x01 \x01(\x0b\x32\x16.stavos.v1.Observation\x12%\n\x08tracking\x18\x02 \x01(\x0b\x32\x13.stavos.v1.Tracking\"@\n\x0fMeasureResponse\x12-\n\x0cmeasurements\x18\x01 \x01(\x0b\x32\x17.stavos.v1.Measurements\"6\n\x13\x43ompareWellsRequest\x12\x1f\n\x05plate\x18\x01 \x01(\x0b\x32\x10.stavos.v1.Plate\"A\n\x14\x43ompareWellsResponse\x12)\n\nstatistics\x18\x01 \x01(\x0b\x32\x15.stavos.v1.Statistics\"c\n\x18MeasureBlastocystRequest\x12!\n\x06labels\x18\x01 \x01(\x0b\x32\x11.stavos.v1.Images\x12\x16\n\tum_per_px\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x0c\n\n_um_per_px\"F\n\x19MeasureBlastocystResponse\x12)\n\nmorphology\x18\x01 \x01(\x0b\x32\x15.stavos.v1.Morphology2\x85\x02\n\x10\x41nalyticsService\x12@\n\x07Measure\x12\x19.stavos.v1.MeasureRequest\x1a\x1a.stavos.v1.MeasureResponse\x12O\n\x0c\x43ompareWells\x12\x1e.stavos.v1.CompareWellsRequest\x1a\x1f.stavos.v1.CompareWellsResponse\x12^\n\x11MeasureBlastocyst\x12#.stavos.v1.MeasureBlastocystRequest\x1a$.stavos.v1.MeasureBlastocystResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19stavos/v1/analytics.proto\x12\tstavos.v1\x1a\x1astavos/v1/blastocyst.proto\x1a\x1bstavos/v1/observation.proto\x1a\x17stavos/v1/results.proto\x1a\x16stavos/v1/screen.proto\"\x92\x01\n\x0eMeasureRequest\x12+\n\x0bobservation\x18\x01 \x01(\x0b\x32\x16.stavos.v1.Observation\x12%\n\x08tracking\x18\x02 \x01(\x0b\x32\x13.stavos.v1.Tracking\x12,\n\x0f\x61trium_tracking\x18\x03 \x01(\x0b\x32\x13.stavos.v1.Tracking\"@\n\x0fMeasureResponse\x12-\n\x0cmeasurements\x18\x01 \x01(\x0b\x32\x17.stavos.v1.Measurements\"6\n\x13\x43ompareWellsRequest\x12\x1f\n\x05plate\x18\x01 \x01(\x0b\x32\x10.stavos.v1.Plate\"A\n\x14\x43ompareWellsResponse\x12)\n\nstatistics\x18\x01 \x01(\x0b\x32\x15.stavos.v1.Statistics\"c\n\x18MeasureBlastocystRequest\x12!\n\x06labels\x18\x01 \x01(\x0b\x32\x11.stavos.v1.Images\x12\x16\n\tum_per_px\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x0c\n\n_um_per_px\"F\n\x19MeasureBlastocystResponse\x12)\n\nmorphology\x18\x01 \x01(\x0b\x32\x15.stavos.v1.Morphology2\x85\x02\n\x10\x41nalyticsService\x12@\n\x07Measure\x12\x19.stavos.v1.MeasureRequest\x1a\x1a.stavos.v1.MeasureResponse\x12O\n\x0c\x43ompareWells\x12\x1e.stavos.v1.CompareWellsRequest\x1a\x1f.stavos.v1.CompareWellsResponse\x12^\n\x11MeasureBlastocyst\x12#.stavos.v1.MeasureBlastocystRequest\x1a$.stavos.v1.MeasureBlastocystResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'stavos.v1.analytics_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_MEASUREREQUEST']._serialized_start=146
-  _globals['_MEASUREREQUEST']._serialized_end=246
-  _globals['_MEASURERESPONSE']._serialized_start=248
-  _globals['_MEASURERESPONSE']._serialized_end=312
-  _globals['_COMPAREWELLSREQUEST']._serialized_start=314
-  _globals['_COMPAREWELLSREQUEST']._serialized_end=368
-  _globals['_COMPAREWELLSRESPONSE']._serialized_start=370
-  _globals['_COMPAREWELLSRESPONSE']._serialized_end=435
-  _globals['_MEASUREBLASTOCYSTREQUEST']._serialized_start=437
-  _globals['_MEASUREBLASTOCYSTREQUEST']._serialized_end=536
-  _globals['_MEASUREBLASTOCYSTRESPONSE']._serialized_start=538
-  _globals['_MEASUREBLASTOCYSTRESPONSE']._serialized_end=608
-  _globals['_ANALYTICSSERVICE']._serialized_start=611
-  _globals['_ANALYTICSSERVICE']._serialized_end=872
+  _globals['_MEASUREREQUEST']._serialized_start=147
+  _globals['_MEASUREREQUEST']._serialized_end=293
+  _globals['_MEASURERESPONSE']._serialized_start=295
+  _globals['_MEASURERESPONSE']._serialized_end=359
+  _globals['_COMPAREWELLSREQUEST']._serialized_start=361
+  _globals['_COMPAREWELLSREQUEST']._serialized_end=415
+  _globals['_COMPAREWELLSRESPONSE']._serialized_start=417
+  _globals['_COMPAREWELLSRESPONSE']._serialized_end=482
+  _globals['_MEASUREBLASTOCYSTREQUEST']._serialized_start=484
+  _globals['_MEASUREBLASTOCYSTREQUEST']._serialized_end=583
+  _globals['_MEASUREBLASTOCYSTRESPONSE']._serialized_start=585
+  _globals['_MEASUREBLASTOCYSTRESPONSE']._serialized_end=655
+  _globals['_ANALYTICSSERVICE']._serialized_start=658
+  _globals['_ANALYTICSSERVICE']._serialized_end=919
 # @@protoc_insertion_point(module_scope)

@@ -491,6 +491,7 @@ class CreateScreenRequest(google.protobuf.message.Message):
     Q10_FIELD_NUMBER: builtins.int
     URI_FIELD_NUMBER: builtins.int
     SETTINGS_FIELD_NUMBER: builtins.int
+    DESIGN_FIELD_NUMBER: builtins.int
     request_id: builtins.str
     name: builtins.str
     q10: builtins.float
@@ -504,6 +505,8 @@ class CreateScreenRequest(google.protobuf.message.Message):
     def settings(self) -> stavos.v1.recording_pb2.Settings:
         """For that folder's recordings, and for what a job that is submitted later leaves unset."""
 
+    @property
+    def design(self) -> stavos.v1.screen_pb2.Design: ...
     def __init__(
         self,
         *,
@@ -513,9 +516,10 @@ class CreateScreenRequest(google.protobuf.message.Message):
         q10: builtins.float | None = ...,
         uri: builtins.str = ...,
         settings: stavos.v1.recording_pb2.Settings | None = ...,
+        design: stavos.v1.screen_pb2.Design | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_q10", b"_q10", "plate_map", b"plate_map", "q10", b"q10", "settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_q10", b"_q10", "name", b"name", "plate_map", b"plate_map", "q10", b"q10", "request_id", b"request_id", "settings", b"settings", "uri", b"uri"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_q10", b"_q10", "design", b"design", "plate_map", b"plate_map", "q10", b"q10", "settings", b"settings"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_q10", b"_q10", "design", b"design", "name", b"name", "plate_map", b"plate_map", "q10", b"q10", "request_id", b"request_id", "settings", b"settings", "uri", b"uri"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_q10", b"_q10"]) -> typing.Literal["q10"] | None: ...
 
 global___CreateScreenRequest = CreateScreenRequest
@@ -574,13 +578,24 @@ class ReportScreenRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     ID_FIELD_NUMBER: builtins.int
+    PLATE_MAP_FIELD_NUMBER: builtins.int
+    DESIGN_FIELD_NUMBER: builtins.int
     id: builtins.str
+    @property
+    def plate_map(self) -> stavos.v1.recording_pb2.File:
+        """For this report, in place of the screen's own."""
+
+    @property
+    def design(self) -> stavos.v1.screen_pb2.Design: ...
     def __init__(
         self,
         *,
         id: builtins.str = ...,
+        plate_map: stavos.v1.recording_pb2.File | None = ...,
+        design: stavos.v1.screen_pb2.Design | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["design", b"design", "plate_map", b"plate_map"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["design", b"design", "id", b"id", "plate_map", b"plate_map"]) -> None: ...
 
 global___ReportScreenRequest = ReportScreenRequest
 

@@ -152,6 +152,8 @@ class Observation(google.protobuf.message.Message):
     GUIDE_BEATS_FIELD_NUMBER: builtins.int
     OUTLINED_FIELD_NUMBER: builtins.int
     PIXEL_ASPECT_FIELD_NUMBER: builtins.int
+    ATRIUM_POSES_FIELD_NUMBER: builtins.int
+    GUIDE_POLYGON_FIELD_NUMBER: builtins.int
     name: builtins.str
     height_px: builtins.int
     width_px: builtins.int
@@ -198,6 +200,14 @@ class Observation(google.protobuf.message.Message):
     def atrium(self) -> global___Beats:
         """Empty where the atrium is not seen apart."""
 
+    @property
+    def atrium_poses(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """As poses, for the atrium's crop. Empty where it has none."""
+
+    @property
+    def guide_polygon(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """The ventricle's outline in the guide frame: x and y in turn."""
+
     def __init__(
         self,
         *,
@@ -226,9 +236,11 @@ class Observation(google.protobuf.message.Message):
         guide_beats: builtins.bool = ...,
         outlined: builtins.bool = ...,
         pixel_aspect: builtins.float = ...,
+        atrium_poses: collections.abc.Iterable[builtins.float] | None = ...,
+        guide_polygon: collections.abc.Iterable[builtins.float] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "_x_px", b"_x_px", "_y_px", b"_y_px", "atrium", b"atrium", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "temperature_c", b"temperature_c", "um_per_px", b"um_per_px", "ventricle", b"ventricle", "x_px", b"x_px", "y_px", b"y_px"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "_x_px", b"_x_px", "_y_px", b"_y_px", "activity", b"activity", "alternans", b"alternans", "atrium", b"atrium", "atrium_signal", b"atrium_signal", "frozen_frames", b"frozen_frames", "guide_beats", b"guide_beats", "guide_confidence", b"guide_confidence", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "heart_signal", b"heart_signal", "height_px", b"height_px", "moved", b"moved", "name", b"name", "outlined", b"outlined", "pixel_aspect", b"pixel_aspect", "poses", b"poses", "sta_scores", b"sta_scores", "temperature_c", b"temperature_c", "times_s", b"times_s", "truncated", b"truncated", "um_per_px", b"um_per_px", "ventricle", b"ventricle", "width_px", b"width_px", "x_px", b"x_px", "y_px", b"y_px"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "_x_px", b"_x_px", "_y_px", b"_y_px", "activity", b"activity", "alternans", b"alternans", "atrium", b"atrium", "atrium_poses", b"atrium_poses", "atrium_signal", b"atrium_signal", "frozen_frames", b"frozen_frames", "guide_beats", b"guide_beats", "guide_confidence", b"guide_confidence", "guide_frame", b"guide_frame", "guide_polygon", b"guide_polygon", "heart_count", b"heart_count", "heart_signal", b"heart_signal", "height_px", b"height_px", "moved", b"moved", "name", b"name", "outlined", b"outlined", "pixel_aspect", b"pixel_aspect", "poses", b"poses", "sta_scores", b"sta_scores", "temperature_c", b"temperature_c", "times_s", b"times_s", "truncated", b"truncated", "um_per_px", b"um_per_px", "ventricle", b"ventricle", "width_px", b"width_px", "x_px", b"x_px", "y_px", b"y_px"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_guide_frame", b"_guide_frame"]) -> typing.Literal["guide_frame"] | None: ...
     @typing.overload
@@ -246,22 +258,31 @@ global___Observation = Observation
 
 @typing.final
 class Crop(google.protobuf.message.Message):
-    """The heart in every frame, and the ventricle's coverage (0 to 255) in the guide frame."""
+    """A chamber in every frame, and its coverage (0 to 255) in the guide frame."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     FRAMES_FIELD_NUMBER: builtins.int
     GUIDE_FRAME_FIELD_NUMBER: builtins.int
     GUIDE_MASK_FIELD_NUMBER: builtins.int
-    ALTERNATES_FIELD_NUMBER: builtins.int
+    KEY_FRAMES_FIELD_NUMBER: builtins.int
+    STRIDE_FIELD_NUMBER: builtins.int
+    BLURRED_FIELD_NUMBER: builtins.int
+    PROPOSED_FIELD_NUMBER: builtins.int
     guide_frame: builtins.int
+    key_frames: builtins.int
+    """Of each 256 frames. At 0 the network sees every frame in every view."""
+    stride: builtins.int
+    """How many frames in a row are averaged into one."""
+    proposed: builtins.bool
+    """Whether the guide is the finder's outline of the full chamber, and not a user's."""
     @property
     def frames(self) -> global___Images: ...
     @property
     def guide_mask(self) -> global___Images: ...
     @property
-    def alternates(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
-        """Further frames that the same outline fits."""
+    def blurred(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The frames that are out of focus."""
 
     def __init__(
         self,
@@ -269,24 +290,30 @@ class Crop(google.protobuf.message.Message):
         frames: global___Images | None = ...,
         guide_frame: builtins.int = ...,
         guide_mask: global___Images | None = ...,
-        alternates: collections.abc.Iterable[builtins.int] | None = ...,
+        key_frames: builtins.int = ...,
+        stride: builtins.int = ...,
+        blurred: collections.abc.Iterable[builtins.int] | None = ...,
+        proposed: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["frames", b"frames", "guide_mask", b"guide_mask"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["alternates", b"alternates", "frames", b"frames", "guide_frame", b"guide_frame", "guide_mask", b"guide_mask"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["blurred", b"blurred", "frames", b"frames", "guide_frame", b"guide_frame", "guide_mask", b"guide_mask", "key_frames", b"key_frames", "proposed", b"proposed", "stride", b"stride"]) -> None: ...
 
 global___Crop = Crop
 
 @typing.final
 class Tracking(google.protobuf.message.Message):
-    """The ventricle's coverage (0 to 255) of the crop in every frame."""
+    """A chamber's coverage (0 to 255) of the crop in every frame."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     MASKS_FIELD_NUMBER: builtins.int
     CONFIDENCE_FIELD_NUMBER: builtins.int
     KEY_FRAME_COUNT_FIELD_NUMBER: builtins.int
+    DISAGREEMENT_FIELD_NUMBER: builtins.int
     key_frame_count: builtins.int
     """How many frames the network saw. The other masks are means of theirs."""
+    disagreement: builtins.float
+    """By what share the area in one view differs from the mean of several."""
     @property
     def masks(self) -> global___Images: ...
     @property
@@ -299,11 +326,33 @@ class Tracking(google.protobuf.message.Message):
         masks: global___Images | None = ...,
         confidence: collections.abc.Iterable[builtins.float] | None = ...,
         key_frame_count: builtins.int = ...,
+        disagreement: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["masks", b"masks"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["confidence", b"confidence", "key_frame_count", b"key_frame_count", "masks", b"masks"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["confidence", b"confidence", "disagreement", b"disagreement", "key_frame_count", b"key_frame_count", "masks", b"masks"]) -> None: ...
 
 global___Tracking = Tracking
+
+@typing.final
+class Window(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    X_PX_FIELD_NUMBER: builtins.int
+    Y_PX_FIELD_NUMBER: builtins.int
+    SIDE_PX_FIELD_NUMBER: builtins.int
+    x_px: builtins.float
+    y_px: builtins.float
+    side_px: builtins.float
+    def __init__(
+        self,
+        *,
+        x_px: builtins.float = ...,
+        y_px: builtins.float = ...,
+        side_px: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["side_px", b"side_px", "x_px", b"x_px", "y_px", b"y_px"]) -> None: ...
+
+global___Window = Window
 
 @typing.final
 class Preview(google.protobuf.message.Message):
@@ -313,20 +362,33 @@ class Preview(google.protobuf.message.Message):
 
     JPEGS_FIELD_NUMBER: builtins.int
     INDEXES_FIELD_NUMBER: builtins.int
-    ZOOM_FIELD_NUMBER: builtins.int
-    zoom: builtins.float
-    """Its side, in sides of the crop."""
+    WINDOW_FIELD_NUMBER: builtins.int
+    MMODE_FIELD_NUMBER: builtins.int
+    START_FIELD_NUMBER: builtins.int
+    start: builtins.int
+    """The frame from which the page shows its usual beats."""
     @property
     def jpegs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]: ...
     @property
     def indexes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    @property
+    def window(self) -> global___Window:
+        """Its centre and side, in the terms of the ventricle's crop as a square of side 1."""
+
+    @property
+    def mmode(self) -> global___Images:
+        """A cut along the ventricle's minor axis, with a column for each frame."""
+
     def __init__(
         self,
         *,
         jpegs: collections.abc.Iterable[builtins.bytes] | None = ...,
         indexes: collections.abc.Iterable[builtins.int] | None = ...,
-        zoom: builtins.float = ...,
+        window: global___Window | None = ...,
+        mmode: global___Images | None = ...,
+        start: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["indexes", b"indexes", "jpegs", b"jpegs", "zoom", b"zoom"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["mmode", b"mmode", "window", b"window"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["indexes", b"indexes", "jpegs", b"jpegs", "mmode", b"mmode", "start", b"start", "window", b"window"]) -> None: ...
 
 global___Preview = Preview

@@ -77,6 +77,37 @@ class Source(google.protobuf.message.Message):
 global___Source = Source
 
 @typing.final
+class Correction(google.protobuf.message.Message):
+    """A reviewer's word on the heart at this place, which may be one that was missed."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    X_PX_FIELD_NUMBER: builtins.int
+    Y_PX_FIELD_NUMBER: builtins.int
+    GUIDE_FIELD_NUMBER: builtins.int
+    x_px: builtins.float
+    y_px: builtins.float
+    @property
+    def guide(self) -> global___File:
+        """Without one, there is no such heart."""
+
+    def __init__(
+        self,
+        *,
+        x_px: builtins.float | None = ...,
+        y_px: builtins.float | None = ...,
+        guide: global___File | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_x_px", b"_x_px", "_y_px", b"_y_px", "guide", b"guide", "x_px", b"x_px", "y_px", b"y_px"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_x_px", b"_x_px", "_y_px", b"_y_px", "guide", b"guide", "x_px", b"x_px", "y_px", b"y_px"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_x_px", b"_x_px"]) -> typing.Literal["x_px"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_y_px", b"_y_px"]) -> typing.Literal["y_px"] | None: ...
+
+global___Correction = Correction
+
+@typing.final
 class Settings(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -89,6 +120,8 @@ class Settings(google.protobuf.message.Message):
     POSITION_FIELD_NUMBER: builtins.int
     MEDIA_FIELD_NUMBER: builtins.int
     RHYTHM_ONLY_FIELD_NUMBER: builtins.int
+    EVERY_FRAME_FIELD_NUMBER: builtins.int
+    CORRECTIONS_FIELD_NUMBER: builtins.int
     fps: builtins.float
     """Overrides the recording's own time base."""
     um_per_px: builtins.float
@@ -101,10 +134,14 @@ class Settings(google.protobuf.message.Message):
     """Also draw the three GIFs."""
     rhythm_only: builtins.bool
     """No outlines and no networks: the rhythm alone."""
+    every_frame: builtins.bool
+    """Outline every frame in every view, and not key frames alone: some thirty times the work."""
     @property
     def guide(self) -> global___File:
-        """The ventricle's outline in one frame: LabelMe JSON, an ImageJ ROI or a mask image."""
+        """The ventricle's outline, the atrium's or both: LabelMe JSON, an ImageJ ROI or a mask image."""
 
+    @property
+    def corrections(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Correction]: ...
     def __init__(
         self,
         *,
@@ -117,9 +154,11 @@ class Settings(google.protobuf.message.Message):
         position: builtins.int | None = ...,
         media: builtins.bool = ...,
         rhythm_only: builtins.bool = ...,
+        every_frame: builtins.bool = ...,
+        corrections: collections.abc.Iterable[global___Correction] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_channel", b"_channel", "_fps", b"_fps", "_guide_frame", b"_guide_frame", "_plane", b"_plane", "_position", b"_position", "_um_per_px", b"_um_per_px", "channel", b"channel", "fps", b"fps", "guide", b"guide", "guide_frame", b"guide_frame", "plane", b"plane", "position", b"position", "um_per_px", b"um_per_px"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_channel", b"_channel", "_fps", b"_fps", "_guide_frame", b"_guide_frame", "_plane", b"_plane", "_position", b"_position", "_um_per_px", b"_um_per_px", "channel", b"channel", "fps", b"fps", "guide", b"guide", "guide_frame", b"guide_frame", "media", b"media", "plane", b"plane", "position", b"position", "rhythm_only", b"rhythm_only", "um_per_px", b"um_per_px"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_channel", b"_channel", "_fps", b"_fps", "_guide_frame", b"_guide_frame", "_plane", b"_plane", "_position", b"_position", "_um_per_px", b"_um_per_px", "channel", b"channel", "corrections", b"corrections", "every_frame", b"every_frame", "fps", b"fps", "guide", b"guide", "guide_frame", b"guide_frame", "media", b"media", "plane", b"plane", "position", b"position", "rhythm_only", b"rhythm_only", "um_per_px", b"um_per_px"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_channel", b"_channel"]) -> typing.Literal["channel"] | None: ...
     @typing.overload

@@ -29,7 +29,7 @@ from stavos.v1 import results_pb2 as stavos_dot_v1_dot_results__pb2
 from stavos.v1 import screen_pb2 as stavos_dot_v1_dot_screen__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18stavos/v1/renderer.proto\x12\tstavos.v1\x1a\x1astavos/v1/blastocyst.proto\x1a\x1bstavos/v1/observation.proto\x1a\x19stavos/v1/recording.proto\x1a\x17stavos/v1/results.proto\x1a\x16stavos/v1/screen.proto\"O\n\nProvenance\x12\x14\n\x0cinput_sha256\x18\x01 \x01(\t\x12\x14\n\x0cmodel_sha256\x18\x02 \x01(\t\x12\x15\n\rfinder_sha256\x18\x03 \x01(\t\"\xb2\x01\n\x08\x45xamined\x12+\n\x0bobservation\x18\x01 \x01(\x0b\x32\x16.stavos.v1.Observation\x12%\n\x08tracking\x18\x02 \x01(\x0b\x32\x13.stavos.v1.Tracking\x12#\n\x07preview\x18\x03 \x01(\x0b\x32\x12.stavos.v1.Preview\x12-\n\x0cmeasurements\x18\x04 \x01(\x0b\x32\x17.stavos.v1.Measurements\"\x8c\x01\n\rRenderRequest\x12#\n\x06hearts\x18\x07 \x03(\x0b\x32\x13.stavos.v1.Examined\x12%\n\x08settings\x18\x05 \x01(\x0b\x32\x13.stavos.v1.Settings\x12)\n\nprovenance\x18\x06 \x01(\x0b\x32\x15.stavos.v1.ProvenanceJ\x04\x08\x01\x10\x05\"0\n\x0eRenderResponse\x12\x1e\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x0f.stavos.v1.File\"a\n\x13RenderScreenRequest\x12\x1f\n\x05plate\x18\x01 \x01(\x0b\x32\x10.stavos.v1.Plate\x12)\n\nstatistics\x18\x02 \x01(\x0b\x32\x15.stavos.v1.Statistics\"6\n\x14RenderScreenResponse\x12\x1e\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x0f.stavos.v1.File\"\x87\x01\n\x17RenderBlastocystRequest\x12\x1e\n\x05image\x18\x01 \x01(\x0b\x32\x0f.stavos.v1.File\x12!\n\x06labels\x18\x02 \x01(\x0b\x32\x11.stavos.v1.Images\x12)\n\nmorphology\x18\x03 \x01(\x0b\x32\x15.stavos.v1.Morphology\":\n\x18RenderBlastocystResponse\x12\x1e\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x0f.stavos.v1.File2\xfe\x01\n\x0fRendererService\x12=\n\x06Render\x12\x18.stavos.v1.RenderRequest\x1a\x19.stavos.v1.RenderResponse\x12O\n\x0cRenderScreen\x12\x1e.stavos.v1.RenderScreenRequest\x1a\x1f.stavos.v1.RenderScreenResponse\x12[\n\x10RenderBlastocyst\x12\".stavos.v1.RenderBlastocystRequest\x1a#.stavos.v1.RenderBlastocystResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18stavos/v1/renderer.proto\x12\tstavos.v1\x1a\x1astavos/v1/blastocyst.proto\x1a\x1bstavos/v1/observation.proto\x1a\x19stavos/v1/recording.proto\x1a\x17stavos/v1/results.proto\x1a\x16stavos/v1/screen.proto\"O\n\nProvenance\x12\x14\n\x0cinput_sha256\x18\x01 \x01(\t\x12\x14\n\x0cmodel_sha256\x18\x02 \x01(\t\x12\x15\n\rfinder_sha256\x18\x03 \x01(\t\"\xe0\x01\n\x08\x45xamined\x12+\n\x0bobservation\x18\x01 \x01(\x0b\x32\x16.stavos.v1.Observation\x12%\n\x08tracking\x18\x02 \x01(\x0b\x32\x13.stavos.v1.Tracking\x12#\n\x07preview\x18\x03 \x01(\x0b\x32\x12.stavos.v1.Preview\x12-\n\x0cmeasurements\x18\x04 \x01(\x0b\x32\x17.stavos.v1.Measurements\x12,\n\x0f\x61trium_tracking\x18\x05 \x01(\x0b\x32\x13.stavos.v1.Tracking\"\x8c\x01\n\rRenderRequest\x12#\n\x06hearts\x18\x07 \x03(\x0b\x32\x13.stavos.v1.Examined\x12%\n\x08settings\x18\x05 \x01(\x0b\x32\x13.stavos.v1.Settings\x12)\n\nprovenance\x18\x06 \x01(\x0b\x32\x15.stavos.v1.ProvenanceJ\x04\x08\x01\x10\x05\"0\n\x0eRenderResponse\x12\x1e\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x0f.stavos.v1.File\"a\n\x13RenderScreenRequest\x12\x1f\n\x05plate\x18\x01 \x01(\x0b\x32\x10.stavos.v1.Plate\x12)\n\nstatistics\x18\x02 \x01(\x0b\x32\x15.stavos.v1.Statistics\"6\n\x14RenderScreenResponse\x12\x1e\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x0f.stavos.v1.File\"\x87\x01\n\x17RenderBlastocystRequest\x12\x1e\n\x05image\x18\x01 \x01(\x0b\x32\x0f.stavos.v1.File\x12!\n\x06labels\x18\x02 \x01(\x0b\x32\x11.stavos.v1.Images\x12)\n\nmorphology\x18\x03 \x01(\x0b\x32\x15.stavos.v1.Morphology\":\n\x18RenderBlastocystResponse\x12\x1e\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x0f.stavos.v1.File2\xfe\x01\n\x0fRendererService\x12=\n\x06Render\x12\x18.stavos.v1.RenderRequest\x1a\x19.stavos.v1.RenderResponse\x12O\n\x0cRenderScreen\x12\x1e.stavos.v1.RenderScreenRequest\x1a\x1f.stavos.v1.RenderScreenResponse\x12[\n\x10RenderBlastocyst\x12\".stavos.v1.RenderBlastocystRequest\x1a#.stavos.v1.RenderBlastocystResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,19 +39,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PROVENANCE']._serialized_start=172
   _globals['_PROVENANCE']._serialized_end=251
   _globals['_EXAMINED']._serialized_start=254
-  _globals['_EXAMINED']._serialized_end=432
-  _globals['_RENDERREQUEST']._serialized_start=435
-  _globals['_RENDERREQUEST']._serialized_end=575
-  _globals['_RENDERRESPONSE']._serialized_start=577
-  _globals['_RENDERRESPONSE']._serialized_end=625
-  _globals['_RENDERSCREENREQUEST']._serialized_start=627
-  _globals['_RENDERSCREENREQUEST']._serialized_end=724
-  _globals['_RENDERSCREENRESPONSE']._serialized_start=726
-  _globals['_RENDERSCREENRESPONSE']._serialized_end=780
-  _globals['_RENDERBLASTOCYSTREQUEST']._serialized_start=783
-  _globals['_RENDERBLASTOCYSTREQUEST']._serialized_end=918
-  _globals['_RENDERBLASTOCYSTRESPONSE']._serialized_start=920
-  _globals['_RENDERBLASTOCYSTRESPONSE']._serialized_end=978
-  _globals['_RENDERERSERVICE']._serialized_start=981
-  _globals['_RENDERERSERVICE']._serialized_end=1235
+  _globals['_EXAMINED']._serialized_end=478
+  _globals['_RENDERREQUEST']._serialized_start=481
+  _globals['_RENDERREQUEST']._serialized_end=621
+  _globals['_RENDERRESPONSE']._serialized_start=623
+  _globals['_RENDERRESPONSE']._serialized_end=671
+  _globals['_RENDERSCREENREQUEST']._serialized_start=673
+  _globals['_RENDERSCREENREQUEST']._serialized_end=770
+  _globals['_RENDERSCREENRESPONSE']._serialized_start=772
+  _globals['_RENDERSCREENRESPONSE']._serialized_end=826
+  _globals['_RENDERBLASTOCYSTREQUEST']._serialized_start=829
+  _globals['_RENDERBLASTOCYSTREQUEST']._serialized_end=964
+  _globals['_RENDERBLASTOCYSTRESPONSE']._serialized_start=966
+  _globals['_RENDERBLASTOCYSTRESPONSE']._serialized_end=1024
+  _globals['_RENDERERSERVICE']._serialized_start=1027
+  _globals['_RENDERERSERVICE']._serialized_end=1281
 # @@protoc_insertion_point(module_scope)

@@ -46,6 +46,7 @@ class Examined(google.protobuf.message.Message):
     TRACKING_FIELD_NUMBER: builtins.int
     PREVIEW_FIELD_NUMBER: builtins.int
     MEASUREMENTS_FIELD_NUMBER: builtins.int
+    ATRIUM_TRACKING_FIELD_NUMBER: builtins.int
     @property
     def observation(self) -> stavos.v1.observation_pb2.Observation: ...
     @property
@@ -54,6 +55,8 @@ class Examined(google.protobuf.message.Message):
     def preview(self) -> stavos.v1.observation_pb2.Preview: ...
     @property
     def measurements(self) -> stavos.v1.results_pb2.Measurements: ...
+    @property
+    def atrium_tracking(self) -> stavos.v1.observation_pb2.Tracking: ...
     def __init__(
         self,
         *,
@@ -61,9 +64,10 @@ class Examined(google.protobuf.message.Message):
         tracking: stavos.v1.observation_pb2.Tracking | None = ...,
         preview: stavos.v1.observation_pb2.Preview | None = ...,
         measurements: stavos.v1.results_pb2.Measurements | None = ...,
+        atrium_tracking: stavos.v1.observation_pb2.Tracking | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["measurements", b"measurements", "observation", b"observation", "preview", b"preview", "tracking", b"tracking"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["measurements", b"measurements", "observation", b"observation", "preview", b"preview", "tracking", b"tracking"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["atrium_tracking", b"atrium_tracking", "measurements", b"measurements", "observation", b"observation", "preview", b"preview", "tracking", b"tracking"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["atrium_tracking", b"atrium_tracking", "measurements", b"measurements", "observation", b"observation", "preview", b"preview", "tracking", b"tracking"]) -> None: ...
 
 global___Examined = Examined
 

@@ -115,6 +115,16 @@ class Summary(google.protobuf.message.Message):
     EF_SD_PERCENT_FIELD_NUMBER: builtins.int
     MEASURED_BEAT_COUNT_FIELD_NUMBER: builtins.int
     HEART_COUNT_FIELD_NUMBER: builtins.int
+    EF_LOW_PERCENT_FIELD_NUMBER: builtins.int
+    EF_HIGH_PERCENT_FIELD_NUMBER: builtins.int
+    EDD_PX_FIELD_NUMBER: builtins.int
+    ESD_PX_FIELD_NUMBER: builtins.int
+    EDD_UM_FIELD_NUMBER: builtins.int
+    ESD_UM_FIELD_NUMBER: builtins.int
+    ATRIAL_AREA_PX2_FIELD_NUMBER: builtins.int
+    ATRIAL_AREA_UM2_FIELD_NUMBER: builtins.int
+    ATRIAL_FAC_PERCENT_FIELD_NUMBER: builtins.int
+    AV_DELAY_MS_FIELD_NUMBER: builtins.int
     status: global___Status.ValueType
     reason: builtins.str
     frame_count: builtins.int
@@ -150,6 +160,16 @@ class Summary(google.protobuf.message.Message):
     ef_sd_percent: builtins.float
     measured_beat_count: builtins.int
     heart_count: builtins.int
+    ef_low_percent: builtins.float
+    ef_high_percent: builtins.float
+    edd_px: builtins.float
+    esd_px: builtins.float
+    edd_um: builtins.float
+    esd_um: builtins.float
+    atrial_area_px2: builtins.float
+    atrial_area_um2: builtins.float
+    atrial_fac_percent: builtins.float
+    av_delay_ms: builtins.float
     @property
     def flags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___Flag.ValueType]: ...
     def __init__(
@@ -191,13 +211,31 @@ class Summary(google.protobuf.message.Message):
         ef_sd_percent: builtins.float | None = ...,
         measured_beat_count: builtins.int | None = ...,
         heart_count: builtins.int | None = ...,
+        ef_low_percent: builtins.float | None = ...,
+        ef_high_percent: builtins.float | None = ...,
+        edd_px: builtins.float | None = ...,
+        esd_px: builtins.float | None = ...,
+        edd_um: builtins.float | None = ...,
+        esd_um: builtins.float | None = ...,
+        atrial_area_px2: builtins.float | None = ...,
+        atrial_area_um2: builtins.float | None = ...,
+        atrial_fac_percent: builtins.float | None = ...,
+        av_delay_ms: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_arrhythmia_index", b"_arrhythmia_index", "_atrial_rate_bpm", b"_atrial_rate_bpm", "_beat_count", b"_beat_count", "_blocked_beat_count", b"_blocked_beat_count", "_cardiac_output_nl_min", b"_cardiac_output_nl_min", "_diastole_s", b"_diastole_s", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_percent", b"_ef_percent", "_ef_sd_percent", b"_ef_sd_percent", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fps", b"_fps", "_frame_count", b"_frame_count", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_heart_rate_bpm", b"_heart_rate_bpm", "_longest_interval_s", b"_longest_interval_s", "_longest_pause_s", b"_longest_pause_s", "_longest_pause_time_s", b"_longest_pause_time_s", "_measured_beat_count", b"_measured_beat_count", "_pause_count", b"_pause_count", "_rmssd_ms", b"_rmssd_ms", "_sdnn_ms", b"_sdnn_ms", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_temperature_c", b"_temperature_c", "_timing_noise_ms", b"_timing_noise_ms", "_um_per_px", b"_um_per_px", "arrhythmia_index", b"arrhythmia_index", "atrial_rate_bpm", b"atrial_rate_bpm", "beat_count", b"beat_count", "blocked_beat_count", b"blocked_beat_count", "cardiac_output_nl_min", b"cardiac_output_nl_min", "diastole_s", b"diastole_s", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_percent", b"ef_percent", "ef_sd_percent", b"ef_sd_percent", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "fps", b"fps", "frame_count", b"frame_count", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "heart_rate_bpm", b"heart_rate_bpm", "longest_interval_s", b"longest_interval_s", "longest_pause_s", b"longest_pause_s", "longest_pause_time_s", b"longest_pause_time_s", "measured_beat_count", b"measured_beat_count", "pause_count", b"pause_count", "rmssd_ms", b"rmssd_ms", "sdnn_ms", b"sdnn_ms", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "temperature_c", b"temperature_c", "timing_noise_ms", b"timing_noise_ms", "um_per_px", b"um_per_px"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_arrhythmia_index", b"_arrhythmia_index", "_atrial_rate_bpm", b"_atrial_rate_bpm", "_beat_count", b"_beat_count", "_blocked_beat_count", b"_blocked_beat_count", "_cardiac_output_nl_min", b"_cardiac_output_nl_min", "_diastole_s", b"_diastole_s", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_percent", b"_ef_percent", "_ef_sd_percent", b"_ef_sd_percent", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fps", b"_fps", "_frame_count", b"_frame_count", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_heart_rate_bpm", b"_heart_rate_bpm", "_longest_interval_s", b"_longest_interval_s", "_longest_pause_s", b"_longest_pause_s", "_longest_pause_time_s", b"_longest_pause_time_s", "_measured_beat_count", b"_measured_beat_count", "_pause_count", b"_pause_count", "_rmssd_ms", b"_rmssd_ms", "_sdnn_ms", b"_sdnn_ms", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_temperature_c", b"_temperature_c", "_timing_noise_ms", b"_timing_noise_ms", "_um_per_px", b"_um_per_px", "arrhythmia_index", b"arrhythmia_index", "atrial_rate_bpm", b"atrial_rate_bpm", "beat_count", b"beat_count", "blocked_beat_count", b"blocked_beat_count", "cardiac_output_nl_min", b"cardiac_output_nl_min", "diastole_s", b"diastole_s", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_percent", b"ef_percent", "ef_sd_percent", b"ef_sd_percent", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "flags", b"flags", "fps", b"fps", "frame_count", b"frame_count", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "heart_rate_bpm", b"heart_rate_bpm", "longest_interval_s", b"longest_interval_s", "longest_pause_s", b"longest_pause_s", "longest_pause_time_s", b"longest_pause_time_s", "measured_beat_count", b"measured_beat_count", "pause_count", b"pause_count", "reason", b"reason", "rmssd_ms", b"rmssd_ms", "sdnn_ms", b"sdnn_ms", "status", b"status", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "temperature_c", b"temperature_c", "timing_noise_ms", b"timing_noise_ms", "um_per_px", b"um_per_px"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_arrhythmia_index", b"_arrhythmia_index", "_atrial_area_px2", b"_atrial_area_px2", "_atrial_area_um2", b"_atrial_area_um2", "_atrial_fac_percent", b"_atrial_fac_percent", "_atrial_rate_bpm", b"_atrial_rate_bpm", "_av_delay_ms", b"_av_delay_ms", "_beat_count", b"_beat_count", "_blocked_beat_count", b"_blocked_beat_count", "_cardiac_output_nl_min", b"_cardiac_output_nl_min", "_diastole_s", b"_diastole_s", "_edd_px", b"_edd_px", "_edd_um", b"_edd_um", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_high_percent", b"_ef_high_percent", "_ef_low_percent", b"_ef_low_percent", "_ef_percent", b"_ef_percent", "_ef_sd_percent", b"_ef_sd_percent", "_esd_px", b"_esd_px", "_esd_um", b"_esd_um", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fps", b"_fps", "_frame_count", b"_frame_count", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_heart_rate_bpm", b"_heart_rate_bpm", "_longest_interval_s", b"_longest_interval_s", "_longest_pause_s", b"_longest_pause_s", "_longest_pause_time_s", b"_longest_pause_time_s", "_measured_beat_count", b"_measured_beat_count", "_pause_count", b"_pause_count", "_rmssd_ms", b"_rmssd_ms", "_sdnn_ms", b"_sdnn_ms", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_temperature_c", b"_temperature_c", "_timing_noise_ms", b"_timing_noise_ms", "_um_per_px", b"_um_per_px", "arrhythmia_index", b"arrhythmia_index", "atrial_area_px2", b"atrial_area_px2", "atrial_area_um2", b"atrial_area_um2", "atrial_fac_percent", b"atrial_fac_percent", "atrial_rate_bpm", b"atrial_rate_bpm", "av_delay_ms", b"av_delay_ms", "beat_count", b"beat_count", "blocked_beat_count", b"blocked_beat_count", "cardiac_output_nl_min", b"cardiac_output_nl_min", "diastole_s", b"diastole_s", "edd_px", b"edd_px", "edd_um", b"edd_um", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_high_percent", b"ef_high_percent", "ef_low_percent", b"ef_low_percent", "ef_percent", b"ef_percent", "ef_sd_percent", b"ef_sd_percent", "esd_px", b"esd_px", "esd_um", b"esd_um", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "fps", b"fps", "frame_count", b"frame_count", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "heart_rate_bpm", b"heart_rate_bpm", "longest_interval_s", b"longest_interval_s", "longest_pause_s", b"longest_pause_s", "longest_pause_time_s", b"longest_pause_time_s", "measured_beat_count", b"measured_beat_count", "pause_count", b"pause_count", "rmssd_ms", b"rmssd_ms", "sdnn_ms", b"sdnn_ms", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "temperature_c", b"temperature_c", "timing_noise_ms", b"timing_noise_ms", "um_per_px", b"um_per_px"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_arrhythmia_index", b"_arrhythmia_index", "_atrial_area_px2", b"_atrial_area_px2", "_atrial_area_um2", b"_atrial_area_um2", "_atrial_fac_percent", b"_atrial_fac_percent", "_atrial_rate_bpm", b"_atrial_rate_bpm", "_av_delay_ms", b"_av_delay_ms", "_beat_count", b"_beat_count", "_blocked_beat_count", b"_blocked_beat_count", "_cardiac_output_nl_min", b"_cardiac_output_nl_min", "_diastole_s", b"_diastole_s", "_edd_px", b"_edd_px", "_edd_um", b"_edd_um", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_high_percent", b"_ef_high_percent", "_ef_low_percent", b"_ef_low_percent", "_ef_percent", b"_ef_percent", "_ef_sd_percent", b"_ef_sd_percent", "_esd_px", b"_esd_px", "_esd_um", b"_esd_um", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fps", b"_fps", "_frame_count", b"_frame_count", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_heart_rate_bpm", b"_heart_rate_bpm", "_longest_interval_s", b"_longest_interval_s", "_longest_pause_s", b"_longest_pause_s", "_longest_pause_time_s", b"_longest_pause_time_s", "_measured_beat_count", b"_measured_beat_count", "_pause_count", b"_pause_count", "_rmssd_ms", b"_rmssd_ms", "_sdnn_ms", b"_sdnn_ms", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_temperature_c", b"_temperature_c", "_timing_noise_ms", b"_timing_noise_ms", "_um_per_px", b"_um_per_px", "arrhythmia_index", b"arrhythmia_index", "atrial_area_px2", b"atrial_area_px2", "atrial_area_um2", b"atrial_area_um2", "atrial_fac_percent", b"atrial_fac_percent", "atrial_rate_bpm", b"atrial_rate_bpm", "av_delay_ms", b"av_delay_ms", "beat_count", b"beat_count", "blocked_beat_count", b"blocked_beat_count", "cardiac_output_nl_min", b"cardiac_output_nl_min", "diastole_s", b"diastole_s", "edd_px", b"edd_px", "edd_um", b"edd_um", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_high_percent", b"ef_high_percent", "ef_low_percent", b"ef_low_percent", "ef_percent", b"ef_percent", "ef_sd_percent", b"ef_sd_percent", "esd_px", b"esd_px", "esd_um", b"esd_um", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "flags", b"flags", "fps", b"fps", "frame_count", b"frame_count", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "heart_rate_bpm", b"heart_rate_bpm", "longest_interval_s", b"longest_interval_s", "longest_pause_s", b"longest_pause_s", "longest_pause_time_s", b"longest_pause_time_s", "measured_beat_count", b"measured_beat_count", "pause_count", b"pause_count", "reason", b"reason", "rmssd_ms", b"rmssd_ms", "sdnn_ms", b"sdnn_ms", "status", b"status", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "temperature_c", b"temperature_c", "timing_noise_ms", b"timing_noise_ms", "um_per_px", b"um_per_px"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_arrhythmia_index", b"_arrhythmia_index"]) -> typing.Literal["arrhythmia_index"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_atrial_area_px2", b"_atrial_area_px2"]) -> typing.Literal["atrial_area_px2"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_atrial_area_um2", b"_atrial_area_um2"]) -> typing.Literal["atrial_area_um2"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_atrial_fac_percent", b"_atrial_fac_percent"]) -> typing.Literal["atrial_fac_percent"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_atrial_rate_bpm", b"_atrial_rate_bpm"]) -> typing.Literal["atrial_rate_bpm"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_av_delay_ms", b"_av_delay_ms"]) -> typing.Literal["av_delay_ms"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_beat_count", b"_beat_count"]) -> typing.Literal["beat_count"] | None: ...
     @typing.overload
@@ -207,13 +245,25 @@ class Summary(google.protobuf.message.Message):
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_diastole_s", b"_diastole_s"]) -> typing.Literal["diastole_s"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_edd_px", b"_edd_px"]) -> typing.Literal["edd_px"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_edd_um", b"_edd_um"]) -> typing.Literal["edd_um"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_edv_nl", b"_edv_nl"]) -> typing.Literal["edv_nl"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_edv_px3", b"_edv_px3"]) -> typing.Literal["edv_px3"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_ef_high_percent", b"_ef_high_percent"]) -> typing.Literal["ef_high_percent"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_ef_low_percent", b"_ef_low_percent"]) -> typing.Literal["ef_low_percent"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_ef_percent", b"_ef_percent"]) -> typing.Literal["ef_percent"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_ef_sd_percent", b"_ef_sd_percent"]) -> typing.Literal["ef_sd_percent"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_esd_px", b"_esd_px"]) -> typing.Literal["esd_px"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_esd_um", b"_esd_um"]) -> typing.Literal["esd_um"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_esv_nl", b"_esv_nl"]) -> typing.Literal["esv_nl"] | None: ...
     @typing.overload
@@ -317,6 +367,10 @@ class Beat(google.protobuf.message.Message):
     EDV_NL_FIELD_NUMBER: builtins.int
     ESV_NL_FIELD_NUMBER: builtins.int
     SV_NL_FIELD_NUMBER: builtins.int
+    EDD_PX_FIELD_NUMBER: builtins.int
+    ESD_PX_FIELD_NUMBER: builtins.int
+    EDD_UM_FIELD_NUMBER: builtins.int
+    ESD_UM_FIELD_NUMBER: builtins.int
     time_s: builtins.float
     interval_s: builtins.float
     heart_rate_bpm: builtins.float
@@ -335,6 +389,10 @@ class Beat(google.protobuf.message.Message):
     edv_nl: builtins.float
     esv_nl: builtins.float
     sv_nl: builtins.float
+    edd_px: builtins.float
+    esd_px: builtins.float
+    edd_um: builtins.float
+    esd_um: builtins.float
     def __init__(
         self,
         *,
@@ -356,15 +414,23 @@ class Beat(google.protobuf.message.Message):
         edv_nl: builtins.float | None = ...,
         esv_nl: builtins.float | None = ...,
         sv_nl: builtins.float | None = ...,
+        edd_px: builtins.float | None = ...,
+        esd_px: builtins.float | None = ...,
+        edd_um: builtins.float | None = ...,
+        esd_um: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_confidence", b"_confidence", "_diastole_s", b"_diastole_s", "_ed_frame", b"_ed_frame", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_percent", b"_ef_percent", "_es_frame", b"_es_frame", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_heart_rate_bpm", b"_heart_rate_bpm", "_interval_s", b"_interval_s", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_time_s", b"_time_s", "confidence", b"confidence", "diastole_s", b"diastole_s", "ed_frame", b"ed_frame", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_percent", b"ef_percent", "es_frame", b"es_frame", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "heart_rate_bpm", b"heart_rate_bpm", "interval_s", b"interval_s", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "time_s", b"time_s"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_confidence", b"_confidence", "_diastole_s", b"_diastole_s", "_ed_frame", b"_ed_frame", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_percent", b"_ef_percent", "_es_frame", b"_es_frame", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_heart_rate_bpm", b"_heart_rate_bpm", "_interval_s", b"_interval_s", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_time_s", b"_time_s", "confidence", b"confidence", "diastole_s", b"diastole_s", "ed_frame", b"ed_frame", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_percent", b"ef_percent", "es_frame", b"es_frame", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "heart_rate_bpm", b"heart_rate_bpm", "interval_s", b"interval_s", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "time_s", b"time_s"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_confidence", b"_confidence", "_diastole_s", b"_diastole_s", "_ed_frame", b"_ed_frame", "_edd_px", b"_edd_px", "_edd_um", b"_edd_um", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_percent", b"_ef_percent", "_es_frame", b"_es_frame", "_esd_px", b"_esd_px", "_esd_um", b"_esd_um", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_heart_rate_bpm", b"_heart_rate_bpm", "_interval_s", b"_interval_s", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_time_s", b"_time_s", "confidence", b"confidence", "diastole_s", b"diastole_s", "ed_frame", b"ed_frame", "edd_px", b"edd_px", "edd_um", b"edd_um", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_percent", b"ef_percent", "es_frame", b"es_frame", "esd_px", b"esd_px", "esd_um", b"esd_um", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "heart_rate_bpm", b"heart_rate_bpm", "interval_s", b"interval_s", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "time_s", b"time_s"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_confidence", b"_confidence", "_diastole_s", b"_diastole_s", "_ed_frame", b"_ed_frame", "_edd_px", b"_edd_px", "_edd_um", b"_edd_um", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_percent", b"_ef_percent", "_es_frame", b"_es_frame", "_esd_px", b"_esd_px", "_esd_um", b"_esd_um", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_heart_rate_bpm", b"_heart_rate_bpm", "_interval_s", b"_interval_s", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_time_s", b"_time_s", "confidence", b"confidence", "diastole_s", b"diastole_s", "ed_frame", b"ed_frame", "edd_px", b"edd_px", "edd_um", b"edd_um", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_percent", b"ef_percent", "es_frame", b"es_frame", "esd_px", b"esd_px", "esd_um", b"esd_um", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "heart_rate_bpm", b"heart_rate_bpm", "interval_s", b"interval_s", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "time_s", b"time_s"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_confidence", b"_confidence"]) -> typing.Literal["confidence"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_diastole_s", b"_diastole_s"]) -> typing.Literal["diastole_s"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_ed_frame", b"_ed_frame"]) -> typing.Literal["ed_frame"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_edd_px", b"_edd_px"]) -> typing.Literal["edd_px"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_edd_um", b"_edd_um"]) -> typing.Literal["edd_um"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_edv_nl", b"_edv_nl"]) -> typing.Literal["edv_nl"] | None: ...
     @typing.overload
@@ -373,6 +439,10 @@ class Beat(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_ef_percent", b"_ef_percent"]) -> typing.Literal["ef_percent"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_es_frame", b"_es_frame"]) -> typing.Literal["es_frame"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_esd_px", b"_esd_px"]) -> typing.Literal["esd_px"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_esd_um", b"_esd_um"]) -> typing.Literal["esd_um"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_esv_nl", b"_esv_nl"]) -> typing.Literal["esv_nl"] | None: ...
     @typing.overload
@@ -422,7 +492,7 @@ global___Event = Event
 
 @typing.final
 class Shapes(google.protobuf.message.Message):
-    """The ventricle in each frame; NaN where it was not outlined."""
+    """A chamber in each frame; NaN where it was not outlined."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -460,6 +530,7 @@ class Measurements(google.protobuf.message.Message):
     EVENTS_FIELD_NUMBER: builtins.int
     VENTRICLE_BEATS_S_FIELD_NUMBER: builtins.int
     ATRIUM_BEATS_S_FIELD_NUMBER: builtins.int
+    ATRIUM_FIELD_NUMBER: builtins.int
     @property
     def summary(self) -> global___Summary: ...
     @property
@@ -472,6 +543,10 @@ class Measurements(google.protobuf.message.Message):
     def ventricle_beats_s(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
     @property
     def atrium_beats_s(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    @property
+    def atrium(self) -> global___Shapes:
+        """Absent where the atrium is hidden."""
+
     def __init__(
         self,
         *,
@@ -481,8 +556,9 @@ class Measurements(google.protobuf.message.Message):
         events: collections.abc.Iterable[global___Event] | None = ...,
         ventricle_beats_s: collections.abc.Iterable[builtins.float] | None = ...,
         atrium_beats_s: collections.abc.Iterable[builtins.float] | None = ...,
+        atrium: global___Shapes | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["shapes", b"shapes", "summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["atrium_beats_s", b"atrium_beats_s", "beats", b"beats", "events", b"events", "shapes", b"shapes", "summary", b"summary", "ventricle_beats_s", b"ventricle_beats_s"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["atrium", b"atrium", "shapes", b"shapes", "summary", b"summary"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["atrium", b"atrium", "atrium_beats_s", b"atrium_beats_s", "beats", b"beats", "events", b"events", "shapes", b"shapes", "summary", b"summary", "ventricle_beats_s", b"ventricle_beats_s"]) -> None: ...
 
 global___Measurements = Measurements

@@ -24,6 +24,7 @@ class Place(google.protobuf.message.Message):
     POSITION_FIELD_NUMBER: builtins.int
     LOOP_FIELD_NUMBER: builtins.int
     ORDER_FIELD_NUMBER: builtins.int
+    PLATE_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Unique in the screen, and the name of the recording's folder."""
     well: builtins.str
@@ -33,6 +34,8 @@ class Place(google.protobuf.message.Message):
     """The time point."""
     order: builtins.int
     """The order of imaging."""
+    plate: builtins.str
+    """Where a screen has several. Left empty, it is read from the source's folders."""
     def __init__(
         self,
         *,
@@ -41,9 +44,10 @@ class Place(google.protobuf.message.Message):
         position: builtins.int | None = ...,
         loop: builtins.int | None = ...,
         order: builtins.int | None = ...,
+        plate: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_loop", b"_loop", "_order", b"_order", "_position", b"_position", "loop", b"loop", "order", b"order", "position", b"position"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_loop", b"_loop", "_order", b"_order", "_position", b"_position", "loop", b"loop", "name", b"name", "order", b"order", "position", b"position", "well", b"well"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_loop", b"_loop", "_order", b"_order", "_position", b"_position", "loop", b"loop", "name", b"name", "order", b"order", "plate", b"plate", "position", b"position", "well", b"well"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_loop", b"_loop"]) -> typing.Literal["loop"] | None: ...
     @typing.overload
@@ -62,11 +66,16 @@ class WellResult(google.protobuf.message.Message):
     GUIDE_FIELD_NUMBER: builtins.int
     SUMMARY_FIELD_NUMBER: builtins.int
     HEART_FIELD_NUMBER: builtins.int
+    REVIEWED_FIELD_NUMBER: builtins.int
+    EXCLUDED_FIELD_NUMBER: builtins.int
     source: builtins.str
     guide: builtins.str
     """The name of the user's guide, if one was used."""
     heart: builtins.int
     """Which of the recording's hearts, from 1."""
+    reviewed: builtins.str
+    """What a reviewer did, and the reason if that was to exclude it."""
+    excluded: builtins.str
     @property
     def place(self) -> global___Place: ...
     @property
@@ -79,9 +88,11 @@ class WellResult(google.protobuf.message.Message):
         guide: builtins.str = ...,
         summary: stavos.v1.results_pb2.Summary | None = ...,
         heart: builtins.int | None = ...,
+        reviewed: builtins.str = ...,
+        excluded: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_heart", b"_heart", "heart", b"heart", "place", b"place", "summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_heart", b"_heart", "guide", b"guide", "heart", b"heart", "place", b"place", "source", b"source", "summary", b"summary"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_heart", b"_heart", "excluded", b"excluded", "guide", b"guide", "heart", b"heart", "place", b"place", "reviewed", b"reviewed", "source", b"source", "summary", b"summary"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_heart", b"_heart"]) -> typing.Literal["heart"] | None: ...
 
 global___WellResult = WellResult
@@ -95,11 +106,18 @@ class Treatment(google.protobuf.message.Message):
     DOSE_FIELD_NUMBER: builtins.int
     ROLE_FIELD_NUMBER: builtins.int
     EXTRAS_FIELD_NUMBER: builtins.int
+    PLATE_FIELD_NUMBER: builtins.int
+    FILE_FIELD_NUMBER: builtins.int
+    LOOP_FIELD_NUMBER: builtins.int
     well: builtins.str
     compound: builtins.str
     dose: builtins.float
     role: builtins.str
     """vehicle, positive or sample."""
+    plate: builtins.str
+    """What the row is for, beside or in place of the well."""
+    file: builtins.str
+    loop: builtins.int
     @property
     def extras(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """A cell for each of the plate map's own columns."""
@@ -112,10 +130,16 @@ class Treatment(google.protobuf.message.Message):
         dose: builtins.float | None = ...,
         role: builtins.str = ...,
         extras: collections.abc.Iterable[builtins.str] | None = ...,
+        plate: builtins.str = ...,
+        file: builtins.str = ...,
+        loop: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_dose", b"_dose", "dose", b"dose"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_dose", b"_dose", "compound", b"compound", "dose", b"dose", "extras", b"extras", "role", b"role", "well", b"well"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_dose", b"_dose", "_loop", b"_loop", "dose", b"dose", "loop", b"loop"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_dose", b"_dose", "_loop", b"_loop", "compound", b"compound", "dose", b"dose", "extras", b"extras", "file", b"file", "loop", b"loop", "plate", b"plate", "role", b"role", "well", b"well"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_dose", b"_dose"]) -> typing.Literal["dose"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_loop", b"_loop"]) -> typing.Literal["loop"] | None: ...
 
 global___Treatment = Treatment
 
@@ -217,6 +241,14 @@ class Group(google.protobuf.message.Message):
     Q_VALUE_FIELD_NUMBER: builtins.int
     HIT_FIELD_NUMBER: builtins.int
     BACKGROUND_FIELD_NUMBER: builtins.int
+    GROUP_FIELD_NUMBER: builtins.int
+    IS_CONTROL_FIELD_NUMBER: builtins.int
+    PLATE_COUNT_FIELD_NUMBER: builtins.int
+    EFFECT_PERCENT_FIELD_NUMBER: builtins.int
+    EFFECT_LOW_PERCENT_FIELD_NUMBER: builtins.int
+    EFFECT_HIGH_PERCENT_FIELD_NUMBER: builtins.int
+    TEST_FIELD_NUMBER: builtins.int
+    NOTE_FIELD_NUMBER: builtins.int
     compound: builtins.str
     dose: builtins.float
     role: builtins.str
@@ -240,7 +272,17 @@ class Group(google.protobuf.message.Message):
     hit: builtins.bool
     """Unset where no test was possible."""
     background: builtins.str
-    """The plate's folder, line, genotype, strain and stage, where the screen has several."""
+    """The line, genotype, strain and stage, where the screen has several."""
+    group: builtins.str
+    """Its name, without the background."""
+    is_control: builtins.bool
+    plate_count: builtins.int
+    effect_percent: builtins.float
+    """The beating embryos' difference from the control, and its 95 % interval."""
+    effect_low_percent: builtins.float
+    effect_high_percent: builtins.float
+    test: builtins.str
+    note: builtins.str
     def __init__(
         self,
         *,
@@ -266,9 +308,17 @@ class Group(google.protobuf.message.Message):
         q_value: builtins.float | None = ...,
         hit: builtins.bool | None = ...,
         background: builtins.str = ...,
+        group: builtins.str = ...,
+        is_control: builtins.bool = ...,
+        plate_count: builtins.int = ...,
+        effect_percent: builtins.float | None = ...,
+        effect_low_percent: builtins.float | None = ...,
+        effect_high_percent: builtins.float | None = ...,
+        test: builtins.str = ...,
+        note: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_arrest_share", b"_arrest_share", "_block_share", b"_block_share", "_change_percent", b"_change_percent", "_dose", b"_dose", "_hit", b"_hit", "_loop", b"_loop", "_mean", b"_mean", "_p_value", b"_p_value", "_pause_share", b"_pause_share", "_percent_of_vehicle", b"_percent_of_vehicle", "_q_value", b"_q_value", "_robust_z", b"_robust_z", "_sd", b"_sd", "_ssmd", b"_ssmd", "_z_prime", b"_z_prime", "arrest_share", b"arrest_share", "block_share", b"block_share", "change_percent", b"change_percent", "dose", b"dose", "hit", b"hit", "loop", b"loop", "mean", b"mean", "p_value", b"p_value", "pause_share", b"pause_share", "percent_of_vehicle", b"percent_of_vehicle", "q_value", b"q_value", "robust_z", b"robust_z", "sd", b"sd", "ssmd", b"ssmd", "z_prime", b"z_prime"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_arrest_share", b"_arrest_share", "_block_share", b"_block_share", "_change_percent", b"_change_percent", "_dose", b"_dose", "_hit", b"_hit", "_loop", b"_loop", "_mean", b"_mean", "_p_value", b"_p_value", "_pause_share", b"_pause_share", "_percent_of_vehicle", b"_percent_of_vehicle", "_q_value", b"_q_value", "_robust_z", b"_robust_z", "_sd", b"_sd", "_ssmd", b"_ssmd", "_z_prime", b"_z_prime", "arrest_share", b"arrest_share", "background", b"background", "block_share", b"block_share", "change_percent", b"change_percent", "compound", b"compound", "dose", b"dose", "embryo_count", b"embryo_count", "hit", b"hit", "loop", b"loop", "mean", b"mean", "measured_count", b"measured_count", "metric", b"metric", "p_value", b"p_value", "pause_share", b"pause_share", "percent_of_vehicle", b"percent_of_vehicle", "q_value", b"q_value", "robust_z", b"robust_z", "role", b"role", "sd", b"sd", "ssmd", b"ssmd", "well_count", b"well_count", "z_prime", b"z_prime"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_arrest_share", b"_arrest_share", "_block_share", b"_block_share", "_change_percent", b"_change_percent", "_dose", b"_dose", "_effect_high_percent", b"_effect_high_percent", "_effect_low_percent", b"_effect_low_percent", "_effect_percent", b"_effect_percent", "_hit", b"_hit", "_loop", b"_loop", "_mean", b"_mean", "_p_value", b"_p_value", "_pause_share", b"_pause_share", "_percent_of_vehicle", b"_percent_of_vehicle", "_q_value", b"_q_value", "_robust_z", b"_robust_z", "_sd", b"_sd", "_ssmd", b"_ssmd", "_z_prime", b"_z_prime", "arrest_share", b"arrest_share", "block_share", b"block_share", "change_percent", b"change_percent", "dose", b"dose", "effect_high_percent", b"effect_high_percent", "effect_low_percent", b"effect_low_percent", "effect_percent", b"effect_percent", "hit", b"hit", "loop", b"loop", "mean", b"mean", "p_value", b"p_value", "pause_share", b"pause_share", "percent_of_vehicle", b"percent_of_vehicle", "q_value", b"q_value", "robust_z", b"robust_z", "sd", b"sd", "ssmd", b"ssmd", "z_prime", b"z_prime"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_arrest_share", b"_arrest_share", "_block_share", b"_block_share", "_change_percent", b"_change_percent", "_dose", b"_dose", "_effect_high_percent", b"_effect_high_percent", "_effect_low_percent", b"_effect_low_percent", "_effect_percent", b"_effect_percent", "_hit", b"_hit", "_loop", b"_loop", "_mean", b"_mean", "_p_value", b"_p_value", "_pause_share", b"_pause_share", "_percent_of_vehicle", b"_percent_of_vehicle", "_q_value", b"_q_value", "_robust_z", b"_robust_z", "_sd", b"_sd", "_ssmd", b"_ssmd", "_z_prime", b"_z_prime", "arrest_share", b"arrest_share", "background", b"background", "block_share", b"block_share", "change_percent", b"change_percent", "compound", b"compound", "dose", b"dose", "effect_high_percent", b"effect_high_percent", "effect_low_percent", b"effect_low_percent", "effect_percent", b"effect_percent", "embryo_count", b"embryo_count", "group", b"group", "hit", b"hit", "is_control", b"is_control", "loop", b"loop", "mean", b"mean", "measured_count", b"measured_count", "metric", b"metric", "note", b"note", "p_value", b"p_value", "pause_share", b"pause_share", "percent_of_vehicle", b"percent_of_vehicle", "plate_count", b"plate_count", "q_value", b"q_value", "robust_z", b"robust_z", "role", b"role", "sd", b"sd", "ssmd", b"ssmd", "test", b"test", "well_count", b"well_count", "z_prime", b"z_prime"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_arrest_share", b"_arrest_share"]) -> typing.Literal["arrest_share"] | None: ...
     @typing.overload
@@ -277,6 +327,12 @@ class Group(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_change_percent", b"_change_percent"]) -> typing.Literal["change_percent"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_dose", b"_dose"]) -> typing.Literal["dose"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_effect_high_percent", b"_effect_high_percent"]) -> typing.Literal["effect_high_percent"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_effect_low_percent", b"_effect_low_percent"]) -> typing.Literal["effect_low_percent"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_effect_percent", b"_effect_percent"]) -> typing.Literal["effect_percent"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_hit", b"_hit"]) -> typing.Literal["hit"] | None: ...
     @typing.overload
@@ -320,6 +376,8 @@ class DoseResponse(google.protobuf.message.Message):
     DOSES_FIELD_NUMBER: builtins.int
     RESPONSES_FIELD_NUMBER: builtins.int
     BACKGROUND_FIELD_NUMBER: builtins.int
+    PLATE_COUNT_FIELD_NUMBER: builtins.int
+    HAS_EFFECT_FIELD_NUMBER: builtins.int
     compound: builtins.str
     metric: builtins.str
     loop: builtins.int
@@ -333,6 +391,9 @@ class DoseResponse(google.protobuf.message.Message):
     note: builtins.str
     """Why there is no EC50, or what limits it."""
     background: builtins.str
+    plate_count: builtins.int
+    has_effect: builtins.bool
+    """Unset where the embryos are too few to tell."""
     @property
     def doses(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """The points that were fitted."""
@@ -356,9 +417,11 @@ class DoseResponse(google.protobuf.message.Message):
         doses: collections.abc.Iterable[builtins.float] | None = ...,
         responses: collections.abc.Iterable[builtins.float] | None = ...,
         background: builtins.str = ...,
+        plate_count: builtins.int = ...,
+        has_effect: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_ec50", b"_ec50", "_ec50_high", b"_ec50_high", "_ec50_low", b"_ec50_low", "_hill", b"_hill", "_loop", b"_loop", "_plateau", b"_plateau", "baseline", b"baseline", "ec50", b"ec50", "ec50_high", b"ec50_high", "ec50_low", b"ec50_low", "hill", b"hill", "loop", b"loop", "plateau", b"plateau"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_ec50", b"_ec50", "_ec50_high", b"_ec50_high", "_ec50_low", b"_ec50_low", "_hill", b"_hill", "_loop", b"_loop", "_plateau", b"_plateau", "background", b"background", "baseline", b"baseline", "compound", b"compound", "doses", b"doses", "ec50", b"ec50", "ec50_high", b"ec50_high", "ec50_low", b"ec50_low", "embryo_count", b"embryo_count", "hill", b"hill", "loop", b"loop", "metric", b"metric", "note", b"note", "plateau", b"plateau", "responses", b"responses"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_ec50", b"_ec50", "_ec50_high", b"_ec50_high", "_ec50_low", b"_ec50_low", "_has_effect", b"_has_effect", "_hill", b"_hill", "_loop", b"_loop", "_plateau", b"_plateau", "baseline", b"baseline", "ec50", b"ec50", "ec50_high", b"ec50_high", "ec50_low", b"ec50_low", "has_effect", b"has_effect", "hill", b"hill", "loop", b"loop", "plateau", b"plateau"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_ec50", b"_ec50", "_ec50_high", b"_ec50_high", "_ec50_low", b"_ec50_low", "_has_effect", b"_has_effect", "_hill", b"_hill", "_loop", b"_loop", "_plateau", b"_plateau", "background", b"background", "baseline", b"baseline", "compound", b"compound", "doses", b"doses", "ec50", b"ec50", "ec50_high", b"ec50_high", "ec50_low", b"ec50_low", "embryo_count", b"embryo_count", "has_effect", b"has_effect", "hill", b"hill", "loop", b"loop", "metric", b"metric", "note", b"note", "plate_count", b"plate_count", "plateau", b"plateau", "responses", b"responses"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_baseline", b"_baseline"]) -> typing.Literal["baseline"] | None: ...
     @typing.overload
@@ -367,6 +430,8 @@ class DoseResponse(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_ec50_high", b"_ec50_high"]) -> typing.Literal["ec50_high"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_ec50_low", b"_ec50_low"]) -> typing.Literal["ec50_low"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_has_effect", b"_has_effect"]) -> typing.Literal["has_effect"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_hill", b"_hill"]) -> typing.Literal["hill"] | None: ...
     @typing.overload
@@ -405,19 +470,59 @@ class Statistics(google.protobuf.message.Message):
 global___Statistics = Statistics
 
 @typing.final
+class Design(google.protobuf.message.Message):
+    """How to compare. Left empty, each compound and dose is compared with the vehicle."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BY_FIELD_NUMBER: builtins.int
+    CONTROL_FIELD_NUMBER: builtins.int
+    BASELINE_LOOP_FIELD_NUMBER: builtins.int
+    control: builtins.str
+    """The group to compare with."""
+    baseline_loop: builtins.int
+    """The loop that was filmed before the drug."""
+    @property
+    def by(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Columns of the map, `folder` or `plate`."""
+
+    def __init__(
+        self,
+        *,
+        by: collections.abc.Iterable[builtins.str] | None = ...,
+        control: builtins.str = ...,
+        baseline_loop: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_baseline_loop", b"_baseline_loop", "baseline_loop", b"baseline_loop"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_baseline_loop", b"_baseline_loop", "baseline_loop", b"baseline_loop", "by", b"by", "control", b"control"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_baseline_loop", b"_baseline_loop"]) -> typing.Literal["baseline_loop"] | None: ...
+
+global___Design = Design
+
+@typing.final
 class Plate(google.protobuf.message.Message):
+    """An experiment: one plate, or several."""
+
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     NAME_FIELD_NUMBER: builtins.int
     WELLS_FIELD_NUMBER: builtins.int
     PLATE_MAP_FIELD_NUMBER: builtins.int
     Q10_FIELD_NUMBER: builtins.int
+    DESIGN_FIELD_NUMBER: builtins.int
+    RELEASE_FIELD_NUMBER: builtins.int
+    MODEL_SHA256_FIELD_NUMBER: builtins.int
     name: builtins.str
     q10: builtins.float
+    release: builtins.str
+    """What analysed the recordings."""
+    model_sha256: builtins.str
     @property
     def wells(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___WellResult]: ...
     @property
     def plate_map(self) -> global___PlateMap: ...
+    @property
+    def design(self) -> global___Design: ...
     def __init__(
         self,
         *,
@@ -425,9 +530,12 @@ class Plate(google.protobuf.message.Message):
         wells: collections.abc.Iterable[global___WellResult] | None = ...,
         plate_map: global___PlateMap | None = ...,
         q10: builtins.float | None = ...,
+        design: global___Design | None = ...,
+        release: builtins.str = ...,
+        model_sha256: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_q10", b"_q10", "plate_map", b"plate_map", "q10", b"q10"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_q10", b"_q10", "name", b"name", "plate_map", b"plate_map", "q10", b"q10", "wells", b"wells"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_q10", b"_q10", "design", b"design", "plate_map", b"plate_map", "q10", b"q10"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_q10", b"_q10", "design", b"design", "model_sha256", b"model_sha256", "name", b"name", "plate_map", b"plate_map", "q10", b"q10", "release", b"release", "wells", b"wells"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_q10", b"_q10"]) -> typing.Literal["q10"] | None: ...
 
 global___Plate = Plate

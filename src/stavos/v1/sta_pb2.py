@@ -26,7 +26,7 @@ from stavos.v1 import observation_pb2 as stavos_dot_v1_dot_observation__pb2
 from stavos.v1 import recording_pb2 as stavos_dot_v1_dot_recording__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13stavos/v1/sta.proto\x12\tstavos.v1\x1a\x1bstavos/v1/observation.proto\x1a\x19stavos/v1/recording.proto\"g\n\x0ePrepareRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x18.stavos.v1.PrepareHeaderH\x00\x12!\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x10.stavos.v1.ChunkH\x00\x42\x06\n\x04part\"\x82\x01\n\rPrepareHeader\x12!\n\x06source\x18\x01 \x01(\x0b\x32\x11.stavos.v1.Source\x12%\n\x08settings\x18\x02 \x01(\x0b\x32\x13.stavos.v1.Settings\x12\x0f\n\x07\x63rop_px\x18\x03 \x01(\x05\x12\x16\n\x0e\x63rop_in_colour\x18\x04 \x01(\x08\"\x80\x01\n\rPreparedHeart\x12+\n\x0bobservation\x18\x01 \x01(\x0b\x32\x16.stavos.v1.Observation\x12\x1d\n\x04\x63rop\x18\x02 \x01(\x0b\x32\x0f.stavos.v1.Crop\x12#\n\x07preview\x18\x03 \x01(\x0b\x32\x12.stavos.v1.Preview\"z\n\x0fPrepareResponse\x12(\n\x06hearts\x18\x06 \x03(\x0b\x32\x18.stavos.v1.PreparedHeart\x12\x14\n\x0cinput_sha256\x18\x04 \x01(\t\x12\x15\n\rfinder_sha256\x18\x05 \x01(\tJ\x04\x08\x01\x10\x02J\x04\x08\x02\x10\x03J\x04\x08\x03\x10\x04\x32P\n\nStaService\x12\x42\n\x07Prepare\x12\x19.stavos.v1.PrepareRequest\x1a\x1a.stavos.v1.PrepareResponse(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13stavos/v1/sta.proto\x12\tstavos.v1\x1a\x1bstavos/v1/observation.proto\x1a\x19stavos/v1/recording.proto\"g\n\x0ePrepareRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x18.stavos.v1.PrepareHeaderH\x00\x12!\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x10.stavos.v1.ChunkH\x00\x42\x06\n\x04part\"\x82\x01\n\rPrepareHeader\x12!\n\x06source\x18\x01 \x01(\x0b\x32\x11.stavos.v1.Source\x12%\n\x08settings\x18\x02 \x01(\x0b\x32\x13.stavos.v1.Settings\x12\x0f\n\x07\x63rop_px\x18\x03 \x01(\x05\x12\x16\n\x0e\x63rop_in_colour\x18\x04 \x01(\x08\"\xa6\x01\n\rPreparedHeart\x12+\n\x0bobservation\x18\x01 \x01(\x0b\x32\x16.stavos.v1.Observation\x12\x1d\n\x04\x63rop\x18\x02 \x01(\x0b\x32\x0f.stavos.v1.Crop\x12#\n\x07preview\x18\x03 \x01(\x0b\x32\x12.stavos.v1.Preview\x12$\n\x0b\x61trium_crop\x18\x04 \x01(\x0b\x32\x0f.stavos.v1.Crop\"z\n\x0fPrepareResponse\x12(\n\x06hearts\x18\x06 \x03(\x0b\x32\x18.stavos.v1.PreparedHeart\x12\x14\n\x0cinput_sha256\x18\x04 \x01(\t\x12\x15\n\rfinder_sha256\x18\x05 \x01(\tJ\x04\x08\x01\x10\x02J\x04\x08\x02\x10\x03J\x04\x08\x03\x10\x04\x32P\n\nStaService\x12\x42\n\x07Prepare\x12\x19.stavos.v1.PrepareRequest\x1a\x1a.stavos.v1.PrepareResponse(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,9 +38,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PREPAREHEADER']._serialized_start=196
   _globals['_PREPAREHEADER']._serialized_end=326
   _globals['_PREPAREDHEART']._serialized_start=329
-  _globals['_PREPAREDHEART']._serialized_end=457
-  _globals['_PREPARERESPONSE']._serialized_start=459
-  _globals['_PREPARERESPONSE']._serialized_end=581
-  _globals['_STASERVICE']._serialized_start=583
-  _globals['_STASERVICE']._serialized_end=663
+  _globals['_PREPAREDHEART']._serialized_end=495
+  _globals['_PREPARERESPONSE']._serialized_start=497
+  _globals['_PREPARERESPONSE']._serialized_end=619
+  _globals['_STASERVICE']._serialized_start=621
+  _globals['_STASERVICE']._serialized_end=701
 # @@protoc_insertion_point(module_scope)

@@ -73,6 +73,7 @@ class PreparedHeart(google.protobuf.message.Message):
     OBSERVATION_FIELD_NUMBER: builtins.int
     CROP_FIELD_NUMBER: builtins.int
     PREVIEW_FIELD_NUMBER: builtins.int
+    ATRIUM_CROP_FIELD_NUMBER: builtins.int
     @property
     def observation(self) -> stavos.v1.observation_pb2.Observation: ...
     @property
@@ -81,15 +82,20 @@ class PreparedHeart(google.protobuf.message.Message):
 
     @property
     def preview(self) -> stavos.v1.observation_pb2.Preview: ...
+    @property
+    def atrium_crop(self) -> stavos.v1.observation_pb2.Crop:
+        """Absent where the atrium is hidden."""
+
     def __init__(
         self,
         *,
         observation: stavos.v1.observation_pb2.Observation | None = ...,
         crop: stavos.v1.observation_pb2.Crop | None = ...,
         preview: stavos.v1.observation_pb2.Preview | None = ...,
+        atrium_crop: stavos.v1.observation_pb2.Crop | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["crop", b"crop", "observation", b"observation", "preview", b"preview"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["crop", b"crop", "observation", b"observation", "preview", b"preview"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["atrium_crop", b"atrium_crop", "crop", b"crop", "observation", b"observation", "preview", b"preview"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["atrium_crop", b"atrium_crop", "crop", b"crop", "observation", b"observation", "preview", b"preview"]) -> None: ...
 
 global___PreparedHeart = PreparedHeart
 

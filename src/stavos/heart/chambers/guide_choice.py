@@ -1,71 +1,63 @@
-"""The frames from which the outline is propagated."""
+"""The frame from which the finder's outline of a chamber is propagated."""
+
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
-from stavos.heart.chambers.finder import Chambers
-from stavos.heart.chambers.mean_beat import PHASES, cycle_progress
+from stavos.heart.chambers.finder import Reading
+from stavos.heart.chambers.mean_beat import PHASES
 from stavos.heart.chambers.naming import Wall
+from stavos.heart.observation import TRACKED, Crop, Observation, Tracking
 from stavos.imaging.geometry import (
-    VIEWS,
+    compose,
+    cut,
+    invert,
     largest_blob,
+    pixel_grid,
     to_grey,
+    transform,
 )
 from stavos.imaging.sharpness import sta_score
+from stavos.outlines.reading import fill_polygon
+
+#: A chamber is full if it has this share of its largest area.
+_FULL = 0.92
+
+
+def sta_scores(frames: Array, masks: list[Array], progress: Floats) -> Floats:
+    """Along the outline of each frame's phase. `progress` is how far each is through its beat."""
+    phases = np.round(progress * len(masks)).astype(int) % len(masks)
+    pairs = zip(frames, phases, strict=True)
+    return np.array([sta_score(to_grey(frame), masks[phase] > 0.5) for frame, phase in pairs])
 
 
 def choose_guide(
-    frames: Array,
-    placement: Floats,
-    wall: Wall,
-    chambers: Chambers | None,
-    cycles: Floats,
-    times_s: Floats,
-    chosen: int | None,
-    signal: Floats,
-) -> tuple[Floats, list[int], Array]:
-    """Every frame's STA score, the guide frame and its alternates, and their coverage (uint8).
+    frames: Array, full: Array, reading: Reading, progress: Floats, signal: Floats
+) -> int:
+    """The finder is surest of the full chamber, so the guide is the sharpest full frame.
 
-    Without `chambers` the wall is the user's. `signal` follows the ventricle's pixels.
+    `signal` follows the chamber's pixels, and is NaN in frames that do not show it well.
     """
-    size_px = frames.shape[1]
-    full = wall.within(placement, size_px)
-    if chambers is None:
-        assert chosen is not None
-        scores = np.array([sta_score(to_grey(frame), full > 0.5) for frame in frames])
-        return scores, [chosen], np.round(255 * full).astype(np.uint8)
+    astray = np.abs((progress * PHASES - reading.fullest_phase + PHASES / 2) % PHASES - PHASES / 2)
+    astray += PHASES * ((progress < 0) | (progress > 1) | np.isnan(signal))
+    candidates = _fullest_frames(astray, signal).tolist()
+    return int(max(candidates, key=lambda one: sta_score(to_grey(frames[one]), full > 0.5)))
 
-    by_phase = [
-        Wall(mask, wall.placement).within(placement, size_px)
-        for mask in chambers.ventricle_by_phase
-    ]
-    fullest = chambers.fullest_phase
-    progress = cycle_progress(times_s, cycles)
-    phases = np.round(progress * PHASES).astype(int) % PHASES
-    pairs = zip(frames, phases, strict=True)
-    scores = np.array([sta_score(to_grey(frame), by_phase[phase] > 0.5) for frame, phase in pairs])
-    if chosen is None:
-        # The finder is surest of the full ventricle, so the guide is the sharpest full frame.
-        astray = np.abs((progress * PHASES - fullest + PHASES / 2) % PHASES - PHASES / 2)
-        astray += PHASES * ((progress < 0) | (progress > 1) | np.isnan(signal))
-        candidates = _fullest_frames(astray, signal)
-        sharpest = int(candidates[scores[candidates].argmax()])
-        others = candidates[candidates != sharpest]
-        spread = others[
-            np.linspace(0, len(others), min(VIEWS - 1, len(others)), endpoint=False, dtype=int)
-        ]
-        return scores, [sharpest, *spread.tolist()], _sharpen(full)
-    if phases[chosen] != round(fullest) % PHASES and by_phase[phases[chosen]].max() > 0.6:
-        full = by_phase[phases[chosen]]
-    return scores, [chosen], _sharpen(full)
+
+def wall_at(reading: Reading, placement: Floats, progress: float | None) -> Wall:
+    """At this share of the beat, or when full."""
+    phase = round(reading.fullest_phase if progress is None else progress * PHASES) % PHASES
+    is_full = phase == round(reading.fullest_phase) % PHASES or reading.by_phase[phase].max() < 0.6
+    return Wall(reading.full if is_full else reading.by_phase[phase], placement)
 
 
 def _fullest_frames(astray: Floats, signal: Floats) -> Array:
     """`astray` is each frame's distance from end-diastole by the clock, in phases.
 
-    A ventricle fills within a frame or two, so the clock alone takes some frames that are half
-    empty. The ventricle's blood tells which.
+    A chamber fills within a frame or two, so the clock alone takes some frames that are half
+    empty. Its pixels tell which.
     """
     near = np.flatnonzero(astray <= max(1.25, astray.min()))
     fullness = np.nan_to_num(signal - np.nanmean(signal))
@@ -75,9 +67,35 @@ def _fullest_frames(astray: Floats, signal: Floats) -> Array:
     return np.asarray(best[fullness[best] >= np.percentile(fullness[best], 40)])
 
 
-def _sharpen(probability: Array) -> Array:
+def as_coverage(probability: Array) -> Array:
     """One smooth blob, as coverage from 0 to 255."""
     size = len(probability)
     smooth = cv2.GaussianBlur(probability, (0, 0), size / 64)
     fine = largest_blob(cv2.resize(smooth, None, fx=4, fy=4) > min(0.5, 0.8 * float(smooth.max())))
     return cv2.resize(255 * fine.astype(np.uint8), (size, size), interpolation=cv2.INTER_AREA)
+
+
+def coverage_of(mask: Array, placement: Floats, size_px: int) -> Array:
+    """A whole frame's booleans in a crop, from 0 to 255, and 0 beyond the frame."""
+    x, y = transform(placement, *pixel_grid(size_px, size_px))
+    inside = (x > -1) & (x < mask.shape[1]) & (y > -1) & (y < mask.shape[0])
+    return np.asarray(cut(255 * mask.view(np.uint8), placement, size_px) * inside)
+
+
+def fuller_frame(crop: Crop, tracking: Tracking) -> int | None:
+    """A frame to start again from, if the wall's own motion shows that the guide's was not full."""
+    areas = np.array([cv2.sumElems(mask)[0] for mask in tracking.masks])
+    tracked = np.flatnonzero(tracking.confidence >= TRACKED)
+    fullest = int(tracked[areas[tracked].argsort(kind="stable")[int(0.95 * len(tracked))]])
+    return fullest if crop.proposed and areas[crop.guide_frame] < _FULL * areas[fullest] else None
+
+
+def restarted(observation: Observation, crop: Crop, frame: int) -> tuple[Observation, Crop]:
+    """With the ventricle's guide on that frame."""
+    size, shape = len(crop.guide_mask), (observation.height_px, observation.width_px)
+    old, new = observation.placements(size)[[crop.guide_frame, frame]]
+    moved = transform(compose(new, invert(old)), *observation.guide_polygon.reshape(-1, 2).T)
+    polygon = np.column_stack(moved).round(2)
+    mask = coverage_of(fill_polygon(polygon, shape), new, size)
+    observation = replace(observation, guide_frame=frame, guide_polygon=polygon.ravel())
+    return observation, replace(crop, guide_frame=frame, guide_mask=mask)

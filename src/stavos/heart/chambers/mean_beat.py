@@ -9,12 +9,17 @@ from stavos.heart.rhythm.beats import Beats
 PHASES = 8
 FINDER_PX = 64
 #: The finder's window in ventricle diameters: enough to show the atrium and the bulbus.
-FINDER_DIAMETERS = 3.0
-FINDER_CHANNELS = 2 * PHASES + 3
+FINDER_DIAMETERS = 3.1
+#: Its centre lies this share of the way from the ventricle's to the atrium's.
+TOWARDS_ATRIUM = 0.3
+FINDER_CHANNELS = 2 * PHASES + 4
+#: The finder's outputs: the logits of each chamber when full and at the first phase, and in the
+#: last the log odds that the heart gives off light, or is a negative.
+VENTRICLE, ATRIUM, BRIGHT = slice(0, 2), slice(2, 4), 4
 #: More beats than this sharpen the mean no further, and blur it if the embryo drifts.
 _MOST_BEATS = 8
 #: Keeps the logarithm of dark pixels from magnifying their noise; in grey levels of 255.
-_PEDESTAL = 12
+_PEDESTAL = 16
 
 
 def usual_cycles(beats: Beats) -> Floats:
@@ -60,8 +65,10 @@ def finder_input(cycle: Array) -> Array:
     pulse -= np.median(pulse[..., ::4, ::4], (2, 3), keepdims=True)
     pulse /= 0.5 * np.percentile(np.abs(pulse[0, :, ::2, ::2]), 97) + 5e-4
     detail = still - cv2.GaussianBlur(still, (0, 0), 3)
+    light = np.exp(-0.7 * still)  # nearer to the picture itself, in which a glowing wall ends
     scene = [
-        (still - still.mean()) / (still.std() + 0.02),
+        (light.mean() - light) / (light.std() + 0.02 * light.mean()),
+        np.sqrt(np.square(pulse[0]).mean(0)),
         detail / (cv2.GaussianBlur(np.abs(detail), (0, 0), 5) + 0.005),
         5 * (still_red - np.median(still_red[::4, ::4])),
     ]

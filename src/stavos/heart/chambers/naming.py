@@ -1,21 +1,21 @@
 """Which part of a beating heart is the ventricle, and which the atrium."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
-from stavos.heart.chambers.finder import MEAN_BEAT_PX, MEAN_BEAT_ZOOM, Chambers, Finder
-from stavos.heart.chambers.mean_beat import phase_weights, usual_cycles
-from stavos.heart.locating.search import Heart, Search
-from stavos.heart.observation import Activity
+from stavos.heart.chambers.finder import MEAN_BEAT_PX, MEAN_BEAT_ZOOM, Chambers, Finder, Reading
+from stavos.heart.chambers.mean_beat import FINDER_PX, phase_weights
+from stavos.heart.locating.search import Heart
 from stavos.heart.rhythm.beats import Beats
 from stavos.heart.rhythm.conduction import is_blocked, unanswered_s
 from stavos.heart.rhythm.fitting import fit_beats
 from stavos.heart.rhythm.motion import Motion
 from stavos.heart.rhythm.patch import PATCH_PX
-from stavos.imaging.geometry import compose, cut, invert
+from stavos.imaging.geometry import compose, cut, invert, iou
 from stavos.imaging.steadying import SteadyView
 from stavos.recordings.footage import Footage
 
@@ -23,7 +23,8 @@ from stavos.recordings.footage import Footage
 _CLEAR_ATRIUM = 0.85
 #: An outline lies on what beats if it holds this share of the motion.
 _BEATING_SHARE = 0.2
-_USUAL_FPS = 15
+#: A user's outline and the finder's are of one chamber if their IoU is above this.
+_SAME_CHAMBER = 0.25
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,14 @@ class Wall:
 
 
 def name_chambers(
-    footage: Footage, view: SteadyView, times_s: Floats, heart: Heart, finder: Finder
+    footage: Footage,
+    view: SteadyView,
+    times_s: Floats,
+    heart: Heart,
+    cycles: Floats,
+    finder: Finder,
 ) -> Chambers | None:
-    weights = phase_weights(times_s, usual_cycles(heart.ventricle))
+    weights = phase_weights(times_s, cycles)
     used = np.flatnonzero(weights.any(0))
     wide = replace(heart.window, side_px=MEAN_BEAT_ZOOM * heart.window.side_px).placement(
         MEAN_BEAT_PX
@@ -52,14 +58,21 @@ def name_chambers(
     return finder(np.stack([np.tensordot(row[row > 0], crops[row > 0], 1) for row in steady]), wide)
 
 
-def has_bright_blood(footage: Footage, finder: Finder) -> bool:
-    """As an analysis would decide it, for frames that may have no time base."""
-    times_s, view = np.arange(len(footage)) / _USUAL_FPS, SteadyView(footage)
-    activity, hearts = Search(footage, view, times_s, np.ones(len(footage), bool)).run()
-    chambers = activity is Activity.BEATING and name_chambers(
-        footage, view, times_s, hearts[0], finder
-    )
-    return bool(chambers and chambers.negated)
+def as_drawn(chambers: Chambers, drawn: Mapping[str, Wall]) -> Chambers | None:
+    """With the names that the user's outlines give them; None if those lie elsewhere."""
+
+    def fit(reading: Reading | None, chamber: str) -> float:
+        if reading is None or chamber not in drawn:
+            return 0.0
+        return iou(reading.full > 0.5, drawn[chamber].within(chambers.placement, FINDER_PX) > 0.5)
+
+    swapped = replace(chambers, ventricle=chambers.atrium, atrium=chambers.ventricle)
+    fits = [
+        fit(one.ventricle, "ventricle") + fit(one.atrium, "atrium") for one in (chambers, swapped)
+    ]
+    if max(fits) > _SAME_CHAMBER:
+        return swapped if fits[1] > fits[0] else chambers
+    return None if "ventricle" in drawn else chambers
 
 
 def lies_on_beat(times_s: Floats, heart: Heart, wall: Wall) -> bool:
@@ -71,14 +84,14 @@ def lies_on_beat(times_s: Floats, heart: Heart, wall: Wall) -> bool:
 
 
 def atrium_beside(
-    times_s: Floats, heart: Heart, wall: Wall, chambers: Chambers | None
+    times_s: Floats, heart: Heart, wall: Wall, atrial: Wall | None
 ) -> tuple[Beats, Floats]:
     """The atrium's beats and signal, where it is seen apart from the ventricle."""
     placement, nothing = heart.window.placement(PATCH_PX), (heart.atrium, np.empty(0))
-    if chambers is None:
+    if atrial is None:
         return nothing
     ventricle = cv2.blur(wall.within(placement, PATCH_PX), (3, 3))
-    atrium = Wall(chambers.atrium, chambers.placement).within(placement, PATCH_PX)
+    atrium = atrial.within(placement, PATCH_PX)
     # Where the two overlap, a pixel speaks for neither.
     if (own := (atrium * (1 - ventricle)) ** 2).max() < 0.15:
         return nothing

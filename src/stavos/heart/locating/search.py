@@ -70,7 +70,7 @@ class Search:
         self._sites = Sites(
             self._maps,
             self._view,
-            lambda at: is_text(self._footage, at.through(self._to_frame), frames),
+            lambda at, flat: is_text(self._footage, at.through(self._to_frame), frames, flat),
         )
 
     def run(

@@ -37,7 +37,10 @@ class Site:
 class Sites:
     """What repeats comes first. Then comes what only changes, as a very uneven heart does."""
 
-    def __init__(self, maps: Maps, view: SteadyView, is_text: Callable[[Window], bool]) -> None:
+    def __init__(
+        self, maps: Maps, view: SteadyView, is_text: Callable[[Window, bool], bool]
+    ) -> None:
+        """`is_text` is told a place, and whether the change there is as flat as a line."""
         self._maps, self._is_text = maps, is_text
         self._readings = 0
         self._given: Window | None = None
@@ -86,11 +89,13 @@ class Sites:
                 top, left = max(0, y - 2), max(0, x - 2)  # it may peak in the frame's rim
                 near = (layer * self.real)[top : y + 3, left : x + 3]
                 y, x = np.add(np.unravel_index(near.argmax(), near.shape), (top, left))
-                if self._readings < _MOST_GLYPHS and self._is_text(
-                    Window(x, y, 1).through(reduction(CELL))
-                ):
+                tall = 2 + round(_LINE * min(power.shape))
+                place, flat = (
+                    Window(x, y, 1).through(reduction(CELL)),
+                    _height(layer, y, x) <= 2 * tall,
+                )
+                if self._readings < _MOST_GLYPHS and self._is_text(place, flat):
                     self._readings += 1
-                    tall = 2 + round(_LINE * min(power.shape))
                     self.real[max(0, y - tall) : y + tall + 1] = False
                     self.close(~self.real)
                     continue
@@ -115,6 +120,13 @@ class Sites:
         middle = np.searchsorted(total := power[cells][order].cumsum(), total[-1] / 2)
         period_s = float(self._maps.period_s[cells][order][middle]) if repeats else None
         return Site(window, cells, float(power[cells].max()), period_s)
+
+
+def _height(power: Array, y: int, x: int) -> int:
+    """In cells, of all that changes strongly and hangs together with that cell."""
+    strong = (power >= _EDGE**2 * power[y, x]).astype(np.uint8)
+    _, parts, boxes, _ = cv2.connectedComponentsWithStats(strong)
+    return int(boxes[parts[y, x], cv2.CC_STAT_HEIGHT])
 
 
 def _nearer_peak(strength: Array, cells: Array) -> Array:

@@ -18,8 +18,15 @@ _MARGIN = 0.12
 _IN_MARGIN, _ELSEWHERE = (0.8, 0.08), (1.0, 0.2)
 
 
-def is_text(footage: Footage, place: Window, frames: Array) -> bool:
-    """Whether pixels there jump between ink and ground, on and off side by side, with no wall."""
+def is_text(footage: Footage, place: Window, frames: Array, flat: bool) -> bool:
+    """Whether pixels there jump between ink and ground, on and off side by side, with no wall.
+
+    A thin, sharp wall does so too. So away from the margins, the change must be `flat` as a line.
+    """
+    height = footage.shape[0]
+    in_margin = min(place.y_px, height - place.y_px) < _MARGIN * height
+    if not (in_margin or flat):
+        return False
     scale = max(1, round(_GLYPH * min(footage.shape) / _GLYPH_PX))
     placement = Window(
         round(place.x_px) + 0.5, round(place.y_px) + 0.5, scale * _GLYPH_PX
@@ -39,11 +46,8 @@ def is_text(footage: Footage, place: Window, frames: Array) -> bool:
     net, gross = (np.square(cv2.blur(one, (7, 7))).sum() for one in (steps, np.abs(steps)))
     mixed = (gross - net) / (gross + 1e-30)
     jump = (high - low).max() / (np.percentile(footage.thumbnails[0], 99) - footage.black + 1e-30)
-    flat = (pictures - mean).reshape(len(pictures), -1)
-    if np.square(flat @ predicted_changes(mean)).sum() > 0.6 * np.square(flat).sum():
+    changes = (pictures - mean).reshape(len(pictures), -1)
+    if np.square(changes @ predicted_changes(mean)).sum() > 0.6 * np.square(changes).sum():
         return False  # a sharp edge that sways
-    height = footage.shape[0]
-    inky, least = (
-        _IN_MARGIN if min(place.y_px, height - place.y_px) < _MARGIN * height else _ELSEWHERE
-    )
+    inky, least = _IN_MARGIN if in_margin else _ELSEWHERE
     return bool(two_valued + mixed / 2 > inky and mixed > 0.5 and jump > least)
