@@ -79,7 +79,11 @@ def plates(scale: int) -> Work:
             summary = Summary(Status.BEATING, "", heart_rate_bpm=float(rate), ef_percent=float(ef))
             wells.append(WellResult(Place(f"{well}_{loop}", well, loop=loop), "", "", summary))
     plate = Plate("plate", tuple(wells), PlateMap(tuple(treatments)))
-    return {"plate statistics and report": lambda: report_screen(LocalStages(), plate)}
+    return {
+        "plate statistics and report": lambda: report_screen(
+            LocalStages(), plate, lambda *_: b"time_s"
+        )
+    }
 
 
 def blastocysts(folder: Path, scale: int) -> Work:

@@ -11,7 +11,9 @@ from stavos.v1 import analytics_pb2 as pb
 class AnalyticsServicer:
     def Measure(self, request: pb.MeasureRequest, context: object = None) -> pb.MeasureResponse:
         found = measure(
-            from_message(Observation, request.observation), optional(Tracking, request, "tracking")
+            from_message(Observation, request.observation),
+            optional(Tracking, request, "tracking"),
+            optional(Tracking, request, "atrium_tracking"),
         )
         return to_message(pb.MeasureResponse, measurements=found)
 

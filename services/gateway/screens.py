@@ -9,7 +9,14 @@ from pathlib import Path, PurePath
 
 from stavos.errors import DeniedError, InputError, NotConfiguredError
 from stavos.experiments.finding import find_recordings, place_of
-from stavos.experiments.plate import Plate, PlateMap, in_plate_order, well_name, well_results
+from stavos.experiments.plate import (
+    Design,
+    Plate,
+    PlateMap,
+    in_plate_order,
+    well_name,
+    well_results,
+)
 from stavos.experiments.plate_map import read_plate_map
 from stavos.experiments.walking import place_name
 from stavos.recordings.names import readable
@@ -48,7 +55,23 @@ def plan(
             content = fingerprint(found.paths)
             jobs.append(NewJob(uuid.uuid4().hex, spec, (), None, content, recording))
     q10 = request.q10 if request.HasField("q10") else None
-    return to_message(screen_pb2.Plate, **vars(Plate(name or "screen", (), plate_map, q10))), jobs
+    plate = Plate(name or "screen", (), plate_map, q10, _design(request.design))
+    return to_message(screen_pb2.Plate, **vars(plate)), jobs
+
+
+def _design(stated: screen_pb2.Design) -> Design:
+    return Design.of(**vars(from_message(Design, stated)))
+
+
+def as_asked(plate: Plate, request: pb.ReportScreenRequest) -> Plate:
+    mapped, designed = request.HasField("plate_map"), request.HasField("design")
+    return replace(
+        plate,
+        plate_map=read_plate_map(from_message(File, request.plate_map))
+        if mapped
+        else plate.plate_map,
+        design=_design(request.design) if designed else plate.design,
+    )
 
 
 def join(spec: pb.JobSpec, file_name: str, content: str, shared: recording_pb2.Settings) -> str:
@@ -76,6 +99,8 @@ def join(spec: pb.JobSpec, file_name: str, content: str, shared: recording_pb2.S
         others = [] if stated[0] else [spec.source.name]
     else:
         name, others = PurePath(spec.source.name).stem, [spec.source.name, content]
+    if place.plate:
+        name, others = f"{place.plate}_{name}", [*others, place.plate]
     place.name = check_name(place.name or name)
     return digest_of(stated[1]) if stated[1] else digest_of(place.well, position, loop, *others)
 
@@ -89,7 +114,8 @@ def so_far(stored: screen_pb2.Plate, jobs: list[tuple[pb.Job, pb.JobSpec]]) -> P
             for job, spec in jobs
             if job.state == state
         }
-    _check_one_maker([job for job, _ in counted.values() if job.state is State.SUCCEEDED])
+    done = [job for job, _ in counted.values() if job.state is State.SUCCEEDED]
+    _check_one_maker(done)
     wells = (
         well_results(
             job.place,
@@ -101,7 +127,12 @@ def so_far(stored: screen_pb2.Plate, jobs: list[tuple[pb.Job, pb.JobSpec]]) -> P
         for job, spec in counted.values()
         if job.place
     )
-    return replace(from_message(Plate, stored), wells=in_plate_order(chain(*wells)))
+    return replace(
+        from_message(Plate, stored),
+        wells=in_plate_order(chain(*wells)),
+        release=max((job.release or "0.2.0" for job in done), default=""),
+        model_sha256=max((job.model_sha256 for job in done), default=""),
+    )
 
 
 def _check_one_maker(jobs: list[Job]) -> None:

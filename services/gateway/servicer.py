@@ -19,6 +19,7 @@ from stavos.errors import (
     UnavailableError,
 )
 from stavos.experiments.analysis import report_screen
+from stavos.experiments.plate import WellResult
 from stavos.recordings.names import flat_name, readable
 from stavos.serving.calls import current_call
 from stavos.serving.jobs import Job
@@ -222,9 +223,15 @@ class GatewayServicer:
     def ReportScreen(
         self, request: pb.ReportScreenRequest, context: object
     ) -> Iterator[pb.ReportScreenResponse]:
-        for file in report_screen(
-            self._stages, screens.so_far(*self._table.screen_jobs(request.id))
-        ):
+        stored, jobs = self._table.screen_jobs(request.id)
+        results = {job.place.name: job for job, _ in jobs if job.state == pb.STATE_SUCCEEDED}
+
+        def read(well: WellResult, name: str) -> bytes:
+            with self._store.open(f"{result_part(results[well.place.name])}/{name}") as file:
+                return file.read()
+
+        plate = screens.as_asked(screens.so_far(stored, jobs), request)
+        for file in report_screen(self._stages, plate, read)[1]:
             for chunk in chunks_of(file.name, BytesIO(file.content)):
                 yield pb.ReportScreenResponse(chunk=chunk)
 

@@ -65,9 +65,14 @@ class ServiceStages:
         answer = self._segmenter("Segment", to_message(segmenter_pb2.SegmentRequest, crop=crop))
         return from_message(Tracking, answer.tracking), answer.model_sha256
 
-    def measure(self, observation: Observation, tracking: Tracking | None) -> Measurements:
+    def measure(
+        self, observation: Observation, tracking: Tracking | None, atrium: Tracking | None
+    ) -> Measurements:
         request = to_message(
-            analytics_pb2.MeasureRequest, observation=observation, tracking=tracking
+            analytics_pb2.MeasureRequest,
+            observation=observation,
+            tracking=tracking,
+            atrium_tracking=atrium,
         )
         return from_message(Measurements, self._analytics("Measure", request).measurements)
 

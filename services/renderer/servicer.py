@@ -5,7 +5,6 @@ from stavos.blastocyst.results import Morphology
 from stavos.experiments.plate import Plate, Statistics
 from stavos.heart.observation import Examined
 from stavos.reports.recording import render_recording
-from stavos.reports.screen import render_screen
 from stavos.serving.limits import Gate
 from stavos.serving.wire import from_message, to_array, to_message
 from stavos.settings import File, Settings
@@ -26,6 +25,8 @@ class RendererServicer:
     def RenderScreen(
         self, request: pb.RenderScreenRequest, context: object = None
     ) -> pb.RenderScreenResponse:
+        from stavos.reports.screen import render_screen  # pandas is slow to import
+
         plate = from_message(Plate, request.plate)
         files = render_screen(plate, from_message(Statistics, request.statistics))
         return to_message(pb.RenderScreenResponse, files=files)

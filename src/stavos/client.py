@@ -11,7 +11,7 @@ with Client("localhost:50051") as client:
 import random
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
@@ -27,7 +27,7 @@ from stavos.errors import (
     StavosError,
     UnavailableError,
 )
-from stavos.experiments.plate import Place
+from stavos.experiments.plate import Design, Place
 from stavos.recordings.names import flat_name, readable
 from stavos.recordings.parts import parts_of
 from stavos.serving.connection import Credentials, open_channel, our_errors
@@ -35,7 +35,7 @@ from stavos.serving.jobs import Job, Screen
 from stavos.serving.uploads import chunks_of, telling_name
 from stavos.serving.wire import from_message, to_message
 from stavos.settings import File, Settings
-from stavos.storage.output import RECORDING_FILES, write_files
+from stavos.storage.output import RECORDING_FILES, SCREEN_FOLDERS, write_files
 from stavos.storage.results import read_table
 from stavos.v1 import gateway_pb2 as pb
 from stavos.v1.gateway_pb2_grpc import GatewayServiceStub
@@ -105,6 +105,7 @@ class Client:
         screen: Screen | str = "",
         well: str = "",
         loop: int | None = None,
+        plate: str = "",
         blastocyst: bool = False,
         **settings: Any,
     ) -> Job:
@@ -122,7 +123,7 @@ class Client:
             settings=Settings.of(**settings),
             assay=pb.ASSAY_BLASTOCYST if blastocyst else pb.ASSAY_HEART,
             screen_id=_id(screen),
-            place=Place("", well, loop=loop) if screen else None,
+            place=Place("", well, loop=loop, plate=plate) if screen else None,
         )
         unreadable: list[OSError] = []
 
@@ -205,11 +206,11 @@ class Client:
         """The files that `stavos analyze` writes."""
         write_files(Path(folder), self.files(job), RECORDING_FILES)
 
-    def table(self, item: Job | Screen, name: str) -> "pandas.DataFrame":
+    def table(self, item: Job | Screen, name: str, **design: Any) -> "pandas.DataFrame":
         """One of a job's or a screen's CSV files, such as `beats` or `wells`."""
         if isinstance(item, Job):
             return read_table(self.read(item, f"{name}.csv"))
-        for file in self.report(item):
+        for file in self.report(item, **design):
             if file.name == f"{name}.csv":
                 return read_table(file.content)
         raise NotFoundError(f"a screen has no table named {name}")
@@ -221,6 +222,9 @@ class Client:
         uri: str = "",
         plate_map: Path | str | None = None,
         q10: float | None = None,
+        by: str | Sequence[str] = (),
+        control: str | None = None,
+        baseline_loop: int | None = None,
         request_id: str | None = None,
         **settings: Any,
     ) -> Screen:
@@ -231,6 +235,7 @@ class Client:
             name=name,
             plate_map=File.read(plate_map) if plate_map else None,
             q10=q10,
+            design=_design(by, control, baseline_loop),
             uri=uri,
             settings=Settings.of(**settings),
         )
@@ -241,18 +246,34 @@ class Client:
             Screen, self._call("GetScreen", pb.GetScreenRequest(id=_id(screen))).screen
         )
 
-    def report(self, screen: Screen | str) -> list[File]:
-        """The screen's tables and report, over the wells that have ended."""
-        return self._download("ReportScreen", pb.ReportScreenRequest(id=_id(screen)))
+    def report(
+        self,
+        screen: Screen | str,
+        plate_map: Path | str | None = None,
+        by: str | Sequence[str] = (),
+        control: str | None = None,
+        baseline_loop: int | None = None,
+    ) -> list[File]:
+        """The screen's tables and report, over the wells that have ended.
 
-    def save_screen(self, screen: Screen | str, folder: Path | str) -> None:
+        A map or a design that is given here takes the place of the screen's own, for this report.
+        """
+        request = to_message(
+            pb.ReportScreenRequest,
+            id=_id(screen),
+            plate_map=File.read(plate_map) if plate_map else None,
+            design=_design(by, control, baseline_loop),
+        )
+        return self._download("ReportScreen", request)
+
+    def save_screen(self, screen: Screen | str, folder: Path | str, **design: Any) -> None:
         """Wait for the wells submitted so far, and write what `stavos screen` writes."""
         names = set()
         for job in map(self.wait, self.jobs(screen)):
             if job.place and job.artifacts and job.place.name not in names:
                 names.add(job.place.name)
                 self.save(job, Path(folder) / Path(job.place.name).name)
-        write_files(Path(folder), self.report(screen))
+        write_files(Path(folder), self.report(screen, **design), SCREEN_FOLDERS)
 
     def _send(self, method: str, request: Any, timeout_s: float) -> Any:
         return getattr(self._stub, method)(request, timeout_s, self._credentials.metadata)
@@ -279,6 +300,12 @@ class Client:
                     raise type(error)(f"{self._address}: {error}") from None
             time.sleep(delay_s * random.uniform(0.5, 1))
             delay_s = min(2 * delay_s, 3)
+
+
+def _design(
+    by: str | Sequence[str], control: str | None, baseline_loop: int | None
+) -> Design | None:
+    return design if (design := Design.of(by, control, baseline_loop)) != Design() else None
 
 
 def _id(item: Job | Screen | str) -> str:

@@ -14,7 +14,8 @@ from PIL import Image
 
 from stavos.phantom.film import film
 from stavos.phantom.plate import EC50, write_plate
-from tests.processes import eventually, program
+from tests.browser import chromium, watched_page
+from tests.processes import eventually
 
 CONDITIONS = {"C01": "dead", "D07": "dead", "H12": "empty", "E03": "pause"}
 TABLES = ("wells.csv", "groups.csv", "dose_response.csv")
@@ -74,21 +75,9 @@ def test_every_verdict_and_the_ec50(plate):
 
 
 def test_the_report_in_a_browser(plate):
-    from playwright.sync_api import expect, sync_playwright
+    from playwright.sync_api import expect
 
-    flags = [
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--disable-quic",
-    ]
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(
-            executable_path=program("chromium"), args=flags
-        ).new_page()
-        faults, requests = [], []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: requests.append(request.url))
+    with chromium() as browser, watched_page(browser, "file:") as page:
         page.goto((plate[1] / "report.html").as_uri())
         expect(page.locator("#plate button")).to_have_count(96)
         expect(page.locator("[data-name=C01]")).to_have_text("✕")
@@ -101,7 +90,9 @@ def test_the_report_in_a_browser(plate):
         expect(well.locator(".tag")).to_have_text(["beating", "pause"])
         expect(well.locator("svg polyline").first).to_be_visible()
         assert (
-            well.locator("img").evaluate("image => image.decode().then(() => image.naturalWidth)")
+            well.locator("img").first.evaluate(
+                "image => image.decode().then(() => image.naturalWidth)"
+            )
             > 100
         )
         expect(page.locator("#chosen")).to_contain_text("=cmd|<b>")
@@ -117,7 +108,6 @@ def test_the_report_in_a_browser(plate):
             assert len(set(doses)) > 3 and doses == sorted(doses, reverse=reverse)
         assert page.locator("#hits b, #chosen b").count() == 0
         expect(page.locator(".curve").first).to_contain_text("EC50")
-        assert not faults and all(url.startswith(("file:", "data:")) for url in requests)
 
 
 def test_a_killed_run_resumes_and_only_changed_wells_are_redone(plate, run, tmp_path):

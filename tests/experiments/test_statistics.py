@@ -64,7 +64,9 @@ def test_scores_against_their_definitions():
     )
     assert one.ssmd == pytest.approx(difference / np.hypot(*sds))
     assert one.z_prime == pytest.approx(1 - 3 * sum(sds) / abs(difference))
-    assert [one.compound for one in found.groups if one.hit] == ["c2"]
+    assert one.p_value == pytest.approx(stats.ttest_ind(ours, vehicle, equal_var=False).pvalue)
+    assert (one.hit, group(found, "c3").hit) == (True, False)
+    assert group(found, "c3").note == "No effect of 25 % or more."
     assert found.warnings == ()
 
 

@@ -18,7 +18,7 @@ import stavos
 from stavos.client import Client
 from stavos.errors import AlreadyExistsError
 from stavos.imaging.geometry import iou
-from stavos.outlines.reading import labelme_document
+from stavos.outlines.writing import labelme_document, polygon_of
 from stavos.phantom.plate import write_plate
 from stavos.storage.results import read_summary
 
@@ -105,8 +105,8 @@ def test_a_model_folder(released, small, small_video, tmp_path):
     pytest.importorskip("torch")
     (tmp_path / "data").mkdir()
     shutil.copy(small_video, tmp_path / "data")
-    document = json.loads(labelme_document(small.masks[9], "", b"")) | {"imageData": None}
-    (guide := tmp_path / "data" / "heart_9.json").write_text(json.dumps(document))
+    document = labelme_document({"ventricle": polygon_of(small.masks[9])}, (128, 160))
+    (guide := tmp_path / "data" / "heart_9.json").write_bytes(document)
     python(released, tmp_path, "-m", "stavos", "train", "data", "--out", "model", "--steps", 2)
     options = "--model", "model", "--guide", guide, "--out", "out", "--no-media"
     python(released, tmp_path, "-m", "stavos", "analyze", small_video, *options)

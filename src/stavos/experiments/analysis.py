@@ -1,8 +1,9 @@
 """From a plate's results to its tables and report, wherever the steps run."""
 
+from collections.abc import Callable
 from typing import Protocol
 
-from stavos.experiments.plate import Plate, Statistics
+from stavos.experiments.plate import Plate, Statistics, WellResult
 from stavos.settings import File
 
 
@@ -11,5 +12,11 @@ class Stages(Protocol):
     def render_screen(self, plate: Plate, statistics: Statistics) -> list[File]: ...
 
 
-def report_screen(stages: Stages, plate: Plate) -> list[File]:
-    return stages.render_screen(plate, stages.compare_wells(plate))
+def report_screen(
+    stages: Stages, plate: Plate, read: Callable[[WellResult, str], bytes]
+) -> tuple[Statistics, list[File]]:
+    """`read` gives one of a recording's files by its name. The report is the last file."""
+    from stavos.reports.screen_tables import beats_table
+
+    statistics = stages.compare_wells(plate)
+    return statistics, [beats_table(plate, read), *stages.render_screen(plate, statistics)]

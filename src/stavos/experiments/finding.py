@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stavos.errors import InputError
 from stavos.experiments.plate import Place, well_name
-from stavos.experiments.walking import PassOver, Walk, is_guide, place_name, wells_in
+from stavos.experiments.walking import PassOver, Walk, is_guide, loop_in, place_name, wells_in
 from stavos.outlines.names import parse_guide_name
 from stavos.recordings.names import (
     files_in,
@@ -16,12 +16,9 @@ from stavos.recordings.names import (
     parse_name,
     readable,
 )
-from stavos.settings import File, Settings
+from stavos.settings import Correction, File, Settings
 
-MAX_RECORDINGS = 20_000
-_LOOP = re.compile(
-    r"(?<![a-z0-9])(?:loop|lo|tp|timepoint|t)[_-]?(\d{1,4})(?![a-z0-9])", re.IGNORECASE
-)
+MAX_RECORDINGS = 100_000
 
 
 class NoRecordingsError(InputError):
@@ -35,6 +32,7 @@ class Found:
     source: str
     paths: list[Path]
     guide: Path | None = None
+    corrections: tuple[Correction, ...] = ()
 
     def settings(self, shared: Settings) -> Settings:
         # An imager's channel was chosen by choosing the files.
@@ -44,7 +42,8 @@ class Found:
             if named.well and named.index is not None and len(self.paths) > 1
             else shared.channel
         )
-        return replace(shared, channel=channel, guide=File.read(self.guide) if self.guide else None)
+        guide = File.read(self.guide) if self.guide else None
+        return replace(shared, channel=channel, guide=guide, corrections=self.corrections)
 
 
 def place_of(file_name: str, source: str) -> Place:
@@ -52,8 +51,7 @@ def place_of(file_name: str, source: str) -> Place:
     fields = parse_name(Path(file_name))
     if fields.well:
         return Place("", well_name(fields.well) or "", fields.position, fields.loop, fields.order)
-    loop = _LOOP.search(source)
-    return Place("", (wells_in(source) or [""])[-1], loop=int(loop[1]) if loop else None)
+    return Place("", (wells_in(source) or [""])[-1], loop=loop_in(source))
 
 
 def find_recordings(
@@ -82,6 +80,7 @@ def _with_wells(found: list[Found]) -> list[Found]:
     result = []
     for one, row in zip(found, tokens, strict=True):
         place = one.place if one.place.well else place_of("", one.source)
+        place = place if place.loop is not None else replace(place, loop=loop_in(one.source))
         if not one.place.well and row and len(row) == commonest:
             place = replace(place, well=row[max(variety)[1]])
         result.append(replace(one, place=place))

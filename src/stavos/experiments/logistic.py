@@ -6,7 +6,7 @@ from stavos.arrays import Floats
 
 
 def logistic(
-    doses: Floats, baseline: float, plateau: float, log_ec50: float, hill: float
+    doses: Floats, baseline: float, plateau: float, log_ec50: float | Floats, hill: float | Floats
 ) -> Floats:
     """`baseline` at dose 0, `plateau` at a saturating one."""
     steepness = hill * (np.log(np.maximum(doses, 1e-300)) - log_ec50)

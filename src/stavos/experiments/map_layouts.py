@@ -9,9 +9,9 @@ Row = list[str | float]
 
 def with_wells(rows: list[Row]) -> list[Row]:
     """Any other table comes back as it is."""
-    texts = [[cell_text(cell).lower() for cell in row] for row in rows]
-    if any("well" in row for row in texts):
+    if any(cell_text(cell).lower() == "well" for row in rows for cell in row):
         return rows
+    texts = [[cell_text(cell).lower() for cell in row] for row in rows]
     for start, header in enumerate(texts):
         column = next((header.index(name) for name in ("column", "col") if name in header), None)
         if "row" in header and column is not None:

@@ -16,13 +16,24 @@ METRICS = {
     "edv_px3": "End-diastolic volume (px³)",
     "sv_px3": "Stroke volume (px³)",
     "arrhythmia_index": "Arrhythmia index",
+    "edv_nl": "End-diastolic volume (nl)",
+    "sv_nl": "Stroke volume (nl)",
+    "atrial_fac_percent": "Atrial area change (%)",
+    "av_delay_ms": "AV delay (ms)",
 }
+#: These have rows in the tables only if some heart has them.
+OPTIONAL_METRICS = ("edv_nl", "sv_nl", "atrial_fac_percent", "av_delay_ms")
+#: A stopped heart's rate, shortening and output are truly zero.
+ZERO_IN_ARREST = ("heart_rate_bpm", "ef_percent", "fs_minor_percent", "sv_px3", "sv_nl")
+FALSE_DISCOVERY_RATE = 0.05
+#: There is said to be no effect only if one of this share is ruled out, at this confidence.
+NO_EFFECT, NO_EFFECT_CONFIDENCE = 0.25, 0.995
 #: Compared as shares of a group's embryos.
 FINDINGS = {"arrest": "Arrest", "pause": "Pause", "block": "AV block"}
 Q10_REFERENCE_C = 28.0
 #: Embryos that differ in these columns of a map are never pooled.
 BACKGROUNDS = ("line", "genotype", "strain", "stage")
-_NOT_EXCLUDED = ("0", "no", "n", "false", "-", "na", "n/a", "none")
+EXCLUSIONS = ("exclude", "excluded", "exclusion")
 
 
 def well_name(text: str) -> str | None:
@@ -50,6 +61,7 @@ class Place:
     position: int | None = None
     loop: int | None = None
     order: int | None = None
+    plate: str = ""
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,9 @@ class WellResult:
     guide: str
     summary: Summary
     heart: int | None = 1
+    #: What a reviewer did, and the reason if that was to exclude it.
+    reviewed: str = ""
+    excluded: str = ""
 
 
 @dataclass(frozen=True)
@@ -68,6 +83,9 @@ class Treatment:
     dose: float | None = None
     role: str = "sample"
     extras: tuple[str, ...] = ()
+    plate: str = ""
+    file: str = ""
+    loop: int | None = None
 
 
 @dataclass(frozen=True)
@@ -81,22 +99,44 @@ class PlateMap:
         pairs = zip(self.extra_columns, treatment.extras if treatment else (), strict=False)
         return [cell for column, cell in pairs if column.lower() in headings and cell]
 
-    def excluded(self, treatment: Treatment | None) -> str:
-        """Why a well is left out of the statistics, if it is."""
-        cells = self.cells(treatment, "exclude", "excluded", "exclusion")
-        return "; ".join(one for one in cells if one.lower() not in _NOT_EXCLUDED)
+
+@dataclass(frozen=True)
+class Design:
+    by: tuple[str, ...] = ()
+    control: str = ""
+    baseline_loop: int | None = None
+
+    @classmethod
+    def of(
+        cls, by: str | Sequence[str] = (), control: object = None, baseline_loop: int | None = None
+    ) -> "Design":
+        """As users give it: `by` may be one column, or several with commas between them."""
+        names = ",".join([by] if isinstance(by, str) else by).split(",")
+        columns = dict.fromkeys(" ".join(one.lower().split()) for one in names if one.strip())
+        return cls(tuple(columns), "" if control is None else str(control).strip(), baseline_loop)
 
 
 @dataclass(frozen=True)
 class Plate:
+    """An experiment: one plate, or several."""
+
     name: str
     wells: tuple[WellResult, ...] = ()
     plate_map: PlateMap = PlateMap()
     q10: float | None = None
+    design: Design = Design()
+    #: What analysed the recordings.
+    release: str = ""
+    model_sha256: str = ""
 
     def __post_init__(self) -> None:
         if self.q10 is not None and not 1 <= self.q10 <= 5:
             raise InputError(f"--q10 must be from 1 to 5, not {self.q10:g}")
+        mapped = ["compound", "dose", "role"] * bool(self.plate_map.treatments)
+        known = ["folder", "plate", *mapped, *map(str.lower, self.plate_map.extra_columns)]
+        if unknown := [one for one in self.design.by if one not in known]:
+            listed = ", ".join(dict.fromkeys(known))
+            raise InputError(f"--by {unknown[0][:40]}: is no column; there are {listed}")
 
 
 @dataclass(frozen=True)
@@ -134,6 +174,14 @@ class Group:
     q_value: float | None = None
     hit: bool | None = None
     background: str = ""
+    group: str = ""
+    is_control: bool = False
+    plate_count: int = 1
+    effect_percent: float | None = None
+    effect_low_percent: float | None = None
+    effect_high_percent: float | None = None
+    test: str = ""
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -152,6 +200,8 @@ class DoseResponse:
     doses: tuple[float, ...] = ()
     responses: tuple[float, ...] = ()
     background: str = ""
+    plate_count: int = 1
+    has_effect: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import csv
 import re
 import zipfile
+from functools import lru_cache
 from io import BytesIO, StringIO
 from itertools import chain, islice
 
@@ -12,13 +13,18 @@ from stavos.experiments.map_layouts import Row, with_wells
 from stavos.experiments.plate import PlateMap, Treatment, well_name
 from stavos.settings import MAX_SMALL_FILE_BYTES, File
 
-MAX_ROWS, MAX_COLUMNS = 10_000, 200
+MAX_ROWS, MAX_COLUMNS = 100_000, 200
+
+_TITLE_ROWS = 500
 
 _HEADINGS = {
     "well": ("well", "wells", "well id", "well name", "wellid"),
     "compound": ("compound", "compound name", "drug", "treatment"),
     "dose": ("dose", "concentration", "conc"),
     "role": ("role",),
+    "plate": ("plate", "plate id", "plate name", "plate no", "plate number", "barcode"),
+    "file": ("file", "file name", "filename", "video", "recording", "path"),
+    "loop": ("loop",),
     "unit": ("unit", "units", "dose unit", "conc unit", "concentration unit"),
 }
 #: Any other heading with one of these words is the dose, unless it has one of the second set.
@@ -50,17 +56,28 @@ def read_plate_map(file: File) -> PlateMap:
         else:
             tables = _readings(file.content)
         for rows, separator in tables:
-            wells_at = [
-                index for index, row in enumerate(rows) if any(well_name(str(cell)) for cell in row)
-            ]
-            # The last such row above the first well, since a title may say `well` too.
-            headers = [index for index, row in enumerate(rows) if "well" in map(_meaning, row)]
-            for first in wells_at:
-                if above := [index for index in headers if index < first]:
-                    return _parse(rows, above[-1], "." if separator == "," else None)
-        raise InputError("needs a column headed `well`, and a row for each well, such as A01")
+            if (start := _header_row(rows)) is not None:
+                return _parse(rows, start, "." if separator == "," else None)
+        raise InputError(
+            "needs a column headed `well`, and a row for each well, "
+            "such as A01; or one headed `file`"
+        )
     except InputError as error:
         raise InputError(f"plate map {file.name}: {error}") from error
+
+
+def _header_row(rows: list[Row]) -> int | None:
+    """The last that could be one above the first well or file, since a title may say `well` too."""
+    header = None
+    for index, row in enumerate(rows):
+        if {"well", "file"} & set(map(_meaning, row)):
+            header = index
+        elif header is not None:
+            cells = list(zip(map(_meaning, rows[header]), map(cell_text, row), strict=False))
+            by_file = len(cells) > 1 and any(meaning == "file" and cell for meaning, cell in cells)
+            if by_file or any(well_name(str(cell)) for cell in row):
+                return header
+    return None
 
 
 def _readings(content: bytes) -> list[tuple[list[Row], str]]:
@@ -72,7 +89,8 @@ def _readings(content: bytes) -> list[tuple[list[Row], str]]:
         return with_wells(_bounded([list(row) for row in rows])), separator
 
     def header_width(table: tuple[list[Row], str]) -> int:
-        return max((len(row) for row in table[0] if "well" in map(_meaning, row)), default=0)
+        start = _header_row(table[0][:_TITLE_ROWS])
+        return 0 if start is None else len(table[0][start])
 
     try:
         return sorted(map(split, ",;\t|"), key=header_width, reverse=True)
@@ -119,12 +137,31 @@ def _heading(cell: str | float) -> tuple[str, str]:
     return re.sub(r"[_\-. ]+", " ", found[1].lower()).strip(), found[2] or found[3] or ""
 
 
+@lru_cache(4096)
 def _meaning(cell: str | float) -> str | None:
     name = _heading(cell)[0]
     dosed = _DOSE_WORDS & set(name.split()) and not _OTHER_DOSES & set(name.split())
     return next(
         (ours for ours, names in _HEADINGS.items() if name in names), "dose" if dosed else None
     )
+
+
+def _is_molar(cell: str | float) -> bool:
+    """Such as `verapamil (µM)`. Lengths are in µm and mm, with a small m."""
+    name, unit = _heading(cell)
+    return bool(re.fullmatch("[pnuµμm]M", unit or cell_text(cell))) and not _OTHER_DOSES & set(
+        name.split()
+    )
+
+
+def _subject(number: int, ours: dict[str, str | float]) -> tuple[str, str, str, int | None]:
+    """The well, plate, file and loop that a row is for."""
+    named, plate, file, loop = (
+        cell_text(ours.get(one, "")) for one in ("well", "plate", "file", "loop")
+    )
+    if not (well := well_name(named)) and (named or not file):
+        raise InputError(f"row {number}: {named[:40]!r} is no well from A1 to P24")
+    return well or "", plate, file, int(loop) if loop.isdecimal() and len(loop) < 9 else None
 
 
 def _with_unit(cells: dict[str, str | float]) -> str | float:
@@ -152,13 +189,22 @@ def _parse(rows: list[Row], start: int, usual_mark: str | None) -> PlateMap:
             )
         if meaning:
             columns.setdefault(meaning, index)
+    molar = [i for i, cell in enumerate(header) if _is_molar(cell) and i not in columns.values()]
+    if "dose" not in columns and molar:
+        if len(molar) > 1:
+            raise InputError(
+                f"row {start + 1} has two columns that may be the dose; head one `dose`"
+            )
+        columns["dose"] = molar[0]
     # Columns that are read by any but the usual names are copied too.
     taken = {
-        index for meaning, index in columns.items() if meaning != "unit" and names[index] in listed
+        index
+        for meaning, index in columns.items()
+        if meaning in ("well", "compound", "dose", "role") and names[index] in listed
     }
     extras = [index for index, cell in enumerate(header) if cell_text(cell) and index not in taken]
 
-    cells: dict[str, tuple[int, dict[str, str | float], Row]] = {}
+    cells: dict[tuple[str, str, str, int | None], tuple[int, dict[str, str | float], Row]] = {}
     for number, row in enumerate(rows[start + 1 :], start + 2):
         if any(map(cell_text, row[len(header) :])):
             raise InputError(
@@ -166,23 +212,24 @@ def _parse(rows: list[Row], start: int, usual_mark: str | None) -> PlateMap:
             )
         row = [*row, *[""] * (len(header) - len(row))]
         ours = {name: row[index] for name, index in columns.items()}
-        if not any(map(cell_text, ours.values())) or _meaning(ours["well"]) == "well":
+        if (
+            not any(map(cell_text, ours.values()))
+            or row == header
+            or _meaning(ours.get("well", "")) == "well"
+        ):
             continue
-        well = well_name(cell_text(ours["well"]))
-        if well is None:
-            raise InputError(
-                f"row {number}: {cell_text(ours['well'])[:40]!r} is no well from A1 to P24"
-            )
-        if well in cells:
-            raise InputError(f"row {number}: well {well} is already in row {cells[well][0]}")
-        cells[well] = number, ours, row
+        if (key := _subject(number, ours)) in cells:
+            named = f"well {key[0]}" if key[0] else key[2][:80]
+            raise InputError(f"row {number}: {named} is already in row {cells[key][0]}")
+        cells[key] = number, ours, row
 
-    stated = _heading(header[columns["dose"]])[1] if "dose" in columns else ""
+    heading = header[columns["dose"]] if "dose" in columns else ""
+    stated = _heading(heading)[1] or cell_text(heading) * _is_molar(heading)
     doses, unit = read_doses(
         {number: _with_unit(ours) for number, ours, _ in cells.values()}, stated, usual_mark
     )
     treatments, spellings = [], dict[str, str]()
-    for well, (number, ours, row) in cells.items():
+    for (well, plate, file, loop), (number, ours, row) in cells.items():
         role = cell_text(ours.get("role", "")).lower().replace("_", " ")
         known = next((name for name, spelled in _ROLES.items() if role in spelled), None)
         if known is None:
@@ -195,7 +242,14 @@ def _parse(rows: list[Row], start: int, usual_mark: str | None) -> PlateMap:
             known = "vehicle"
         treatments.append(
             Treatment(
-                well, compound, doses[number], known, tuple(cell_text(row[i]) for i in extras)
+                well,
+                compound,
+                doses[number],
+                known,
+                tuple(cell_text(row[i]) for i in extras),
+                plate,
+                file,
+                loop,
             )
         )
     return PlateMap(tuple(treatments), tuple(cell_text(header[index]) for index in extras), unit)

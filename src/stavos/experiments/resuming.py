@@ -12,7 +12,7 @@ from stavos.results import Summary
 from stavos.settings import File, Settings
 from stavos.storage.hashes import sha256_of
 from stavos.storage.output import RECORDING_FILES, is_intact, write_files
-from stavos.storage.results import read_summaries
+from stavos.storage.results import read_provenance, read_summaries
 
 #: In each recording's folder: what its result was made from, and the files that it has.
 _STAMP = ".stavos-input.json"
@@ -26,7 +26,9 @@ def stamp_of(one: Found, settings: Settings, maker: str) -> str:
     """By size and time, as make and rsync go: reading a plate again would take most of a run."""
     paths = [*one.paths, *filter(None, [one.guide])]
     states = [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns) for path in paths]
-    return hashlib.sha256(repr((states, one.source, settings, maker)).encode()).hexdigest()
+    return hashlib.sha256(
+        repr((states, one.source, one.corrections, settings, maker)).encode()
+    ).hexdigest()
 
 
 def keep(folder: Path, files: list[File], stamp: str) -> None:
@@ -52,14 +54,10 @@ def claim(out: Path, folder: Path, recordings: Sequence[Found]) -> None:
     if (out / _PLATE).is_file() and (out / _PLATE).read_bytes() == mark.content:
         return
     if holds_results(out):
-        earlier = {_input_sha256(path.parent) for path in out.glob(f"*/{_STAMP}")}
+        earlier = {
+            read_provenance(path.parent).get("input_sha256") for path in out.glob(f"*/{_STAMP}")
+        }
         likely = sorted(recordings, key=lambda one: not (out / one.place.name / _STAMP).exists())
         if not any(sha256_of(sorted(one.paths)) in earlier for one in likely[:_TRIED]):
             raise InputError(f"--out {out}: holds another plate's results; choose another --out")
     write_files(out, [mark])
-
-
-def _input_sha256(folder: Path) -> str | None:
-    with suppress(OSError, ValueError, KeyError):
-        return str(json.loads((folder / "summary.json").read_bytes())["provenance"]["input_sha256"])
-    return None

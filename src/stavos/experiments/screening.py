@@ -7,14 +7,24 @@ from dataclasses import replace
 
 from stavos.errors import InputError
 from stavos.experiments.finding import Found, NoRecordingsError, find_recordings
-from stavos.experiments.plate import Plate, PlateMap, in_plate_order, well_results
+from stavos.experiments.plate import Plate, PlateMap, WellResult, in_plate_order, well_results
 from stavos.experiments.plate_map import read_plate_map
+from stavos.experiments.reporting import write_report
 from stavos.experiments.resuming import claim, holds_results, kept, stamp_of
 from stavos.experiments.working import Screening, analyze_all, maker_of
 from stavos.recordings.names import readable
 from stavos.results import Flag, Status, Summary
 from stavos.settings import File
-from stavos.storage.output import RECORDING_FILES, SCREEN_FILES, check_writable, write_files
+from stavos.storage.decisions import Decision, by_source, corrections, read_log, standings
+from stavos.storage.hashes import sha256_of
+from stavos.storage.origin import Origin, save_origin
+from stavos.storage.output import (
+    RECORDING_FILES,
+    SCREEN_FILES,
+    SCREEN_FOLDERS,
+    check_writable,
+    written_in,
+)
 
 __all__ = ["Screening", "screen"]
 
@@ -38,7 +48,7 @@ def screen(
     """
     run = _Run(job, progress, say)
     if not job.watch:
-        recordings = run.survey()
+        recordings = run.survey(announce=True)
         run.analyze(recordings)
         plate = run.plate(recordings)
         failed = all(one.summary.status is Status.FAILED for one in plate.wells)
@@ -54,6 +64,8 @@ def screen(
             if not run.follow():
                 time.sleep(_POLL_S)
     run.follow(analyze=False)
+    for warning in run.warnings:
+        say(f"warning: {warning}")
     return run.reported
 
 
@@ -61,8 +73,15 @@ class _Run:
     def __init__(self, job: Screening, progress: Progress, say: Callable[[str], None]) -> None:
         self._job, self._progress, self._say, self._said = job, progress, say, set[str]()
         plate_map = read_plate_map(File.read(job.plate_map)) if job.plate_map else PlateMap()
-        self.reported = Plate(readable(job.folder.resolve().name), (), plate_map, job.q10)
-        check_writable(job.out, SCREEN_FILES)
+        self.reported = Plate(
+            readable(job.folder.resolve().name), (), plate_map, job.q10, job.design
+        )
+        drawn = [one for one in written_in(job.out) if one.parent.name in SCREEN_FOLDERS]
+        check_writable(
+            job.out, [*SCREEN_FILES, *(f"{one.parent.name}/{one.name}" for one in drawn)]
+        )
+        self.warnings: tuple[str, ...] = ()
+        self._hashes = dict[str, str]()
         #: Each recording's stamp as last seen; and for each stamp, since when, and its result.
         self._stamps, self._since_s = dict[str, str](), dict[str, float]()
         self._results = dict[str, tuple[Summary, ...]]()
@@ -72,17 +91,19 @@ class _Run:
             self._said.add(line)
             self._say(line)
 
-    def survey(self) -> list[Found]:
+    def survey(self, announce: bool = False) -> list[Found]:
         def passed_over(name: str, why: str) -> None:
             self._once(f"passed over {name}: it {why}")
 
         job = self._job
         recordings = find_recordings(job.folder, job.settings.channel, passed_over)
-        if self.reported.plate_map.treatments and not any(one.place.well for one in recordings):
-            raise InputError(
-                f"{self.reported.name}: no recording is named for a well, so the map cannot apply"
-            )
-        maker = maker_of(job)
+        if announce:
+            self._announce(recordings)
+        maker, log = maker_of(job), by_source(read_log(job.out))
+        recordings = [
+            self._corrected(one, log[one.source]) if one.source in log else one
+            for one in recordings
+        ]
         stamps = {one.place.name: stamp_of(one, job.settings, maker) for one in recordings}
         fresh = {name: one for name, one in stamps.items() if self._stamps.get(name) != one}
         for name, stamp in fresh.items():
@@ -92,8 +113,33 @@ class _Run:
             if earlier := kept(job.out / name, stamp):
                 self._results[stamp] = earlier
         claim(job.out, job.folder, recordings)
+        if not self._stamps:
+            save_origin(job.out, Origin(job.folder, job.model, job.settings))
         self._stamps = stamps
         return recordings
+
+    def _announce(self, recordings: list[Found]) -> None:
+        """Say how the design was understood, or refuse it, before any video is read."""
+        from stavos.experiments.describing import describe_design, design_faults
+        from stavos.experiments.tidy import experiment_of
+
+        unread = (
+            WellResult(one.place, one.source, "", Summary(Status.FAILED, "")) for one in recordings
+        )
+        experiment = experiment_of(replace(self.reported, wells=in_plate_order(unread)))
+        for fault in design_faults(experiment):
+            raise InputError(f"{self.reported.name}: {fault}")
+        for line in describe_design(experiment):
+            self._say(line)
+
+    def _corrected(self, one: Found, decisions: list[Decision]) -> Found:
+        if not any(decision.outline or decision.action == "remove" for decision in decisions):
+            return one
+        if (stamp := stamp_of(one, self._job.settings, "")) not in self._hashes:
+            self._hashes[stamp] = sha256_of(sorted(one.paths))
+        return replace(
+            one, corrections=corrections(self._job.out, standings(decisions, self._hashes[stamp]))
+        )
 
     def _result(self, one: Found) -> tuple[Summary, ...]:
         return self._results.get(self._stamps[one.place.name], ())
@@ -124,14 +170,9 @@ class _Run:
         return replace(self.reported, wells=in_plate_order(wells))
 
     def report(self, plate: Plate) -> None:
-        from stavos.embedded import LocalStages
-
-        stages = LocalStages()
-        statistics = stages.compare_wells(plate)
-        write_files(self._job.out, stages.render_screen(plate, statistics))
-        for warning in () if self._job.watch else statistics.warnings:
+        self.warnings, self.reported = write_report(self._job.out, plate).warnings, plate
+        for warning in () if self._job.watch else self.warnings:
             self._say(f"warning: {warning}")
-        self.reported = plate
 
     def follow(self, analyze: bool = True) -> bool:
         """Bring the tables up to date, and analyse some complete recordings if there are any."""

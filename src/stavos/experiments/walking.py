@@ -19,13 +19,30 @@ from stavos.recordings.names import (
 )
 from stavos.recordings.parts import parts_of, with_sidecar
 from stavos.recordings.recording import choose
-from stavos.storage.output import RECORDING_FILES, written_in
+from stavos.storage.output import RECORDING_FILES, SCREEN_FOLDERS, written_in
 
 DEEPEST = 8
 _WELL = re.compile(r"(?<![a-z0-9])(?:well)?([a-p]\d{1,3})(?![a-z0-9])", re.IGNORECASE)
+_LOOP = re.compile(
+    r"(?<![a-z0-9])(?:loop|lo|tp|timepoint|t)[_-]?(\d{1,4})(?![a-z0-9])", re.IGNORECASE
+)
+_WHEN = re.compile(r"(?<![^/])(?:(before|pre|baseline)|after|post)/", re.IGNORECASE)
 _TIME_FOLDER = re.compile(r"(^|/)TimePoint_\d+(/ZStep_\d+)?$", re.IGNORECASE)
 #: Nobody takes these for recordings, so they are left out without a word.
-_PAPERS = (".csv", ".tsv", ".xlsx", ".txt", ".json", ".xml", ".html", ".log", ".htd", ".db", ".ini")
+_PAPERS = (
+    ".csv",
+    ".tsv",
+    ".xlsx",
+    ".txt",
+    ".json",
+    ".xml",
+    ".html",
+    ".log",
+    ".htd",
+    ".db",
+    ".ini",
+    ".md",
+)
 #: So many pictures are a recording even if nothing names a well for them.
 _FRAMES = 5
 #: Told a path from the plate's folder, and why it is left out.
@@ -37,6 +54,24 @@ class Walked:
     #: Its path from the plate's folder.
     source: str
     paths: list[Path]
+
+
+def loop_in(source: str) -> int | None:
+    """By a number such as `loop2`, or by a folder named for before (0) or after (1) the drug."""
+    if found := _LOOP.search(source):
+        return int(found[1])
+    found = _WHEN.search(source)
+    return found and int(not found[1])
+
+
+def without_loop(source: str) -> str:
+    return _WHEN.sub("", _LOOP.sub("", source))
+
+
+def before_well(text: str, well: str) -> str | None:
+    """What stands in front of that well's name; None if it is not named."""
+    starts = [found.start() for found in _WELL.finditer(text) if well_name(found[1]) == well]
+    return text[: starts[-1]] if starts else None
 
 
 def wells_in(text: str) -> list[str]:
@@ -108,7 +143,11 @@ class Walk:
                 self._pass_over(self._name(path), f"is more than {DEEPEST} folders deep")
             else:
                 listings[path] = []
-                ours |= {one for one in written_in(path) if one.name in RECORDING_FILES}
+                ours |= {
+                    one
+                    for one in written_in(path)
+                    if one.name in RECORDING_FILES or one.parent.name in SCREEN_FOLDERS
+                }
                 for child in self._children(path):
                     if child.is_symlink():
                         links.append(child)

@@ -1,7 +1,5 @@
 """Analyse a screen's recordings on every core, or on a server."""
 
-import multiprocessing
-import os
 import threading
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -9,7 +7,6 @@ from concurrent.futures import (
     FIRST_COMPLETED,
     Executor,
     Future,
-    ProcessPoolExecutor,
     ThreadPoolExecutor,
     wait,
 )
@@ -26,15 +23,18 @@ from stavos.errors import (
     UnavailableError,
 )
 from stavos.experiments.finding import Found
+from stavos.experiments.plate import Design
 from stavos.experiments.resuming import keep
 from stavos.networks.paths import model_identity
 from stavos.recordings.names import readable
 from stavos.results import Status, Summary
 from stavos.runtime.crashes import given_up, may_start
+from stavos.runtime.pools import process_pool, submit
 from stavos.runtime.process import core_count
 from stavos.settings import File, Settings
 from stavos.storage.output import (
     SCREEN_FILES,
+    SCREEN_FOLDERS,
     remove_files,
 )
 from stavos.storage.results import read_summaries
@@ -55,6 +55,7 @@ class Screening:
     workers: int | None = None
     #: Go on as the folder fills, until interrupted.
     watch: bool = False
+    design: Design = Design()
 
 
 def maker_of(job: Screening) -> str:
@@ -82,7 +83,7 @@ def analyze_all(
                 if left and (reason := given_up(left[0].source, crashes[left[0].place.name])):
                     yield left.popleft(), (Summary(Status.FAILED, reason),)
                 elif left and len(busy) < width and may_start(crashes[left[0].place.name], busy):
-                    future = pool.submit(analyze, left[0], stamps[left[0].place.name])
+                    future = submit(pool, analyze, left[0], stamps[left[0].place.name])
                     running[future] = left.popleft()
                 else:
                     for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -99,25 +100,7 @@ def analyze_all(
 def _pool(job: Screening, width: int) -> Executor:
     if job.server:
         return ThreadPoolExecutor(width)
-    return ProcessPoolExecutor(width, multiprocessing.get_context("spawn"), _start_worker)
-
-
-def _start_worker() -> None:
-    import signal
-
-    from stavos.runtime.process import reuse_memory, use_one_thread
-
-    def follow_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent
-        parent.join()
-        os._exit(1)
-
-    use_one_thread()
-    reuse_memory()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # A worker that outlived a killed run would write beside the run that resumes it.
-    threading.Thread(target=follow_parent, daemon=True).start()
+    return process_pool(width)
 
 
 def _analyze(
@@ -144,6 +127,6 @@ def _analyze(
     except Exception as error:  # a fault of ours in one well must not cost the plate
         return (Summary(Status.FAILED, f"{one.source}: internal error: {error!r}"),)
     if not job.watch:  # tables that no longer match the folders must not outlive an interruption
-        remove_files(job.out, SCREEN_FILES)
+        remove_files(job.out, (*SCREEN_FILES, *SCREEN_FOLDERS))
     keep(job.out / one.place.name, files, stamp)
     return read_summaries({file.name: file.content for file in files}.__getitem__)

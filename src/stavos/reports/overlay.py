@@ -1,4 +1,4 @@
-"""The recording with the ventricle's outline on it."""
+"""The recording with the chambers' outlines on it."""
 
 from collections.abc import Iterator
 
@@ -8,8 +8,9 @@ from imagecodecs import jpeg8_decode
 from PIL import Image, ImageDraw
 
 from stavos.arrays import Array
-from stavos.heart.observation import TRACKED, Observation, Preview, Shapes, Tracking
-from stavos.imaging.geometry import Window, invert, scale_of
+from stavos.heart.observation import TRACKED, Examined, Observation
+from stavos.imaging.geometry import compose, invert, scale_of
+from stavos.outlines.writing import polygon_of
 from stavos.reports.drawing import (
     INK,
     ORANGE,
@@ -21,52 +22,43 @@ from stavos.reports.drawing import (
     round_step,
 )
 
-_OUTLINE = (60, 255, 220)
+_COLOURS = {"ventricle": (60, 255, 220), "atrium": (255, 130, 255)}
 
 
-def overlay_frames(
-    observation: Observation, preview: Preview, tracking: Tracking | None, shapes: Shapes
-) -> Iterator[Image.Image]:
-    """An outline that is not trusted is orange."""
-    size = len(jpeg8_decode(preview.jpegs[0]))
-    bar_px = size // 14 + 6
-    footer = _footer(
-        observation, size, bar_px, scale_of(observation.placements(size, preview.zoom)[0])
+def overlay_frames(heart: Examined, frames: Array) -> Iterator[Image.Image]:
+    """Of those of the preview's frames. A ventricle's outline that is not trusted is orange."""
+    observation, preview = heart.observation, heart.preview
+    jpegs, size = (
+        dict(zip(preview.indexes.tolist(), preview.jpegs, strict=True)),
+        len(jpeg8_decode(preview.jpegs[0])),
     )
+    bar_px, placements = size // 14 + 6, preview.placements(observation, size)
+    footer = _footer(observation, size, bar_px, scale_of(placements[0]))
+    crops = {
+        chamber: (one.masks, observation.placements(one.masks.shape[1], chamber))
+        for chamber, one in heart.trackings.items()
+    }
 
-    def picture(number: int) -> Image.Image:
-        index = preview.indexes[number]
-        pixels = np.concatenate([jpeg8_decode(preview.jpegs[number]), footer])
-        if tracking is not None:
-            colour = _OUTLINE if shapes.confidence[index] >= TRACKED else ORANGE
-            outline = _outline(tracking.masks[index], size, preview.zoom)
-            cv2.polylines(pixels[:size], outline, True, colour, 1, cv2.LINE_AA, 4)
+    def picture(index: int) -> Image.Image:
+        pixels = jpeg8_decode(jpegs[index])
+        pixels = np.concatenate([pixels if pixels.ndim == 3 else cv2.merge([pixels] * 3), footer])
+        for chamber, (masks, own) in crops.items():
+            doubted = (
+                chamber == "ventricle" and heart.measurements.shapes.confidence[index] < TRACKED
+            )
+            polygon = polygon_of(masks[index], compose(invert(placements[index]), own[index]), 48)
+            outline, colour = (
+                np.round(16 * polygon).astype(np.int32),
+                ORANGE if doubted else _COLOURS[chamber],
+            )
+            cv2.polylines(pixels[:size], [outline], True, colour, 1, cv2.LINE_AA, 4)
         image, text = Image.fromarray(pixels), f"{observation.times_s[index]:.2f} s"
         ImageDraw.Draw(image).text((8, size + bar_px / 2), text, WHITE, font(bar_px // 2), "lm")
         return image
 
-    numbers = range(len(preview.jpegs))
-    samples = [np.asarray(picture(number)) for number in numbers[:: -(-len(numbers) // 5)]]
-    palette = palette_of(samples, [WHITE, INK, _OUTLINE, ORANGE])
-    yield from (indexed(picture(number), palette) for number in numbers)
-
-
-def _outline(mask: Array, size_px: int, zoom: float) -> list[Array]:
-    """In sixteenths of the preview's pixels."""
-    fine = cv2.resize(mask, None, fx=2, fy=2) if len(mask) < 200 else mask
-    contours, _ = cv2.findContours(
-        (fine > 127).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE
-    )
-    middle = (len(fine) - 1) / 2
-    to_preview = invert(Window(middle, middle, zoom * len(fine)).placement(size_px))
-    outlines = []
-    for contour in contours:
-        around = np.arange(0, len(contour), 3)[:, None] + np.arange(-3, 4)
-        smooth = contour[around % len(contour), 0].mean(1)
-        outlines.append(
-            np.round(16 * (smooth @ to_preview[:, :2].T + to_preview[:, 2])).astype(np.int32)
-        )
-    return outlines
+    samples = [np.asarray(picture(index)) for index in frames[:: -(-len(frames) // 5)].tolist()]
+    palette = palette_of(samples, [WHITE, INK, *_COLOURS.values(), ORANGE])
+    yield from (indexed(picture(index), palette) for index in frames.tolist())
 
 
 def _footer(observation: Observation, width_px: int, height_px: int, scale: float) -> Array:

@@ -4,10 +4,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from stavos import __version__
 from stavos.settings import File
+
+TEMPLATES = Path(__file__).parent / "templates"
 
 
 def number(value: float | None) -> str:
@@ -18,13 +21,20 @@ def number(value: float | None) -> str:
     return f"{value:.1f}" if abs(value) >= 10 else f"{value:.3g}"
 
 
+def exact(value: float | None) -> str:
+    """A dose as it was typed."""
+    return (
+        "" if value is None else np.format_float_positional(value, 12, fractional=False, trim="-")
+    )
+
+
 @cache
 def _templates() -> Environment:
-    loader = FileSystemLoader(Path(__file__).parent / "templates")
+    loader = FileSystemLoader(TEMPLATES)
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters["number"] = number
+    environment.filters |= {"number": number, "exact": exact}
     return environment
 
 

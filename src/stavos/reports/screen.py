@@ -1,144 +1,131 @@
-"""A screen's tables and report."""
+"""Every file of a screen but its beats: tables, figures, methods and the report."""
 
-from dataclasses import fields
+from collections import defaultdict
 from typing import Any
 from urllib.parse import quote
 
-import numpy as np
 from markupsafe import Markup
 
-from stavos.experiments.logistic import logistic
+from stavos.experiments.describing import describe_design, group_name
 from stavos.experiments.plate import (
     FINDINGS,
     METRICS,
     ROWS,
     DoseResponse,
-    Group,
     Plate,
     Statistics,
-    Treatment,
     plate_shape,
     well_cell,
 )
+from stavos.experiments.saved import plate_file
+from stavos.experiments.tidy import GROUP, Experiment, experiment_of
 from stavos.reports import pages
 from stavos.reports.charts import Chart
+from stavos.reports.curve_axis import CurveAxis, foremost_curves
 from stavos.reports.drawing import BLUE, INK, VERMILION, padded_range
-from stavos.reports.tables import records, table
-from stavos.results import Summary
+from stavos.reports.methods import methods
+from stavos.reports.screen_tables import GroupKey, key_of, screen_tables
 from stavos.settings import File
 from stavos.storage.results import heart_folder
 
 _LABELS = METRICS | FINDINGS
+#: The page lists so many comparisons, so many wells of each, and so many curves.
+_COMPARISONS, _NAMED, _CURVES = 1000, 8, 60
 
 
 def render_screen(plate: Plate, statistics: Statistics) -> list[File]:
-    treatments = {one.well: one for one in plate.plate_map.treatments}
-    wells = [
-        {
-            "name": one.place.name + f" heart {one.heart}" * ((one.summary.heart_count or 0) > 1),
-            "link": f"{quote(one.place.name)}/{heart_folder(one.heart or 1)}report.html",
-            "cell": well_cell(one.place.well) if one.place.well else None,
-            "loop": one.place.loop,
-            "treatment": _treatment_text(treatments.get(one.place.well), plate.plate_map.dose_unit),
-            "status": one.summary.status,
-            "reason": one.summary.reason,
-            "flags": one.summary.flags,
-            "values": {metric: getattr(one.summary, metric) for metric in METRICS},
-        }
-        for one in plate.wells
+    experiment, drawn = experiment_of(plate), []
+    if statistics.groups:
+        from stavos.reports.figures import figures  # Matplotlib is slow to import
+
+        drawn = figures(experiment, statistics)
+    return [
+        *screen_tables(experiment, statistics),
+        *drawn,
+        methods(experiment, statistics),
+        plate_file(plate),
+        _page(experiment, statistics, [one.name for one in drawn if one.name.endswith(".svg")]),
     ]
-    several_loops = len({one.place.loop for one in plate.wells}) > 1
-    rows, columns = plate_shape([one.place.well for one in plate.wells if one.place.well])
-    compared = [group for group in statistics.groups if group.p_value is not None]
-    page = pages.report(
+
+
+def _page(experiment: Experiment, statistics: Statistics, figures: list[str]) -> File:
+    plate, metrics = experiment.plate, experiment.shown_metrics or ["heart_rate_bpm"]
+    shown = [one for one in statistics.groups if one.metric in metrics or one.metric in FINDINGS]
+    hits, members = defaultdict[GroupKey, list[str]](list), defaultdict[GroupKey, list[str]](list)
+    for group in shown:
+        if group.hit:
+            hits[key_of(group)].append(group.metric)
+    wells: list[dict[str, Any]] = []
+    keys = experiment.hearts[[*GROUP, "is_control"]].to_numpy().tolist()
+    for one, at, (loop, background, name, is_control) in zip(
+        plate.wells, experiment.placed, keys, strict=True
+    ):
+        title = one.place.name + f" heart {one.heart}" * ((one.summary.heart_count or 0) > 1)
+        members[loop, background, name] += [] if at.excluded else [title]
+        wells.append(
+            {
+                "name": title,
+                "link": f"{quote(one.place.name)}/{heart_folder(one.heart or 1)}report.html",
+                "cell": well_cell(one.place.well) if one.place.well else None,
+                "plate": at.plate,
+                "loop": one.place.loop,
+                "treatment": group_name(background, name),
+                "control": is_control,
+                "hits": [] if at.excluded else hits.get((loop, background, name), []),
+                "excluded": at.excluded,
+                "reviewed": one.reviewed,
+                "status": one.summary.status,
+                "reason": one.summary.reason,
+                "flags": one.summary.flags,
+                "values": [
+                    None
+                    if (value := getattr(one.summary, metric)) is None
+                    else float(f"{value:.4g}")
+                    for metric in metrics
+                ],
+            }
+        )
+    rows, columns = plate_shape(list({one.place.well for one in plate.wells if one.place.well}))
+    compared = sorted(
+        (one for one in shown if one.p_value is not None),
+        key=lambda one: (one.q_value, one.p_value),
+    )
+    curves = [one for one in statistics.curves if one.metric in (*metrics, "arrest")]
+    return pages.report(
         "screen.html",
         name=plate.name,
         wells=wells,
-        layout={"rows": ROWS[:rows], "columns": columns, "metrics": list(METRICS.items())},
+        layout={
+            "rows": ROWS[:rows],
+            "columns": columns,
+            "metrics": [(one, METRICS[one]) for one in metrics],
+        },
+        design=list(describe_design(experiment)),
         warnings=statistics.warnings,
-        groups=sorted(compared, key=lambda group: (group.q_value, group.p_value)),
-        controls=[group for group in statistics.groups if group.z_prime is not None],
-        curves=[
-            (curve, _curve_chart(curve, plate.plate_map.dose_unit))
-            for curve in statistics.curves
-            if curve.doses and (curve.ec50 or curve.metric == "heart_rate_bpm")
+        compared=compared,
+        groups=[
+            (one, members[key_of(one)][:_NAMED], len(members[key_of(one)]))
+            for one in compared[:_COMPARISONS]
         ],
+        controls=[one for one in shown if one.z_prime is not None][:_CURVES],
+        curves=[
+            (one, _curve_chart(one, plate.plate_map.dose_unit))
+            for one in foremost_curves(curves, _CURVES)
+        ],
+        figures=figures,
         labels=_LABELS,
         dose_unit=plate.plate_map.dose_unit,
-        several_loops=several_loops,
+        several_loops=len(experiment.loops) > 1,
     )
-    return [
-        _wells_table(plate, statistics, treatments),
-        records("groups.csv", Group, statistics.groups),
-        records("dose_response.csv", DoseResponse, statistics.curves, ("doses", "responses")),
-        page,
-    ]
-
-
-def _treatment_text(treatment: Treatment | None, unit: str) -> str:
-    if treatment is None:
-        return ""
-    dose = "" if treatment.dose is None else f" {treatment.dose:g} {unit}".rstrip()
-    return f"{treatment.compound}{dose} ({treatment.role})".strip()
-
-
-def _wells_table(plate: Plate, statistics: Statistics, treatments: dict[str, Treatment]) -> File:
-    scores = {(score.name, score.heart, score.metric): score for score in statistics.scores}
-    scored = [
-        (metric, kind)
-        for metric in METRICS
-        for kind in ("q10_corrected", "percent_of_vehicle", "robust_z", "change_percent")
-        if any(one.metric == metric and getattr(one, kind) is not None for one in scores.values())
-    ]
-    ours = ["well", "source", "folder", "position", "loop", "guide", "heart"]
-    ours += [field.name for field in fields(Summary)] + ["compound", "dose", "role", "excluded"]
-    computed = [f"{metric}_{kind}" for metric, kind in scored]
-    extras = [
-        f"map_{name}" if name in ours + computed else name for name in plate.plate_map.extra_columns
-    ]
-    rows: list[list[Any]] = []
-    for one in plate.wells:
-        place = one.place
-        treatment = treatments.get(place.well, Treatment("", role="", extras=("",) * len(extras)))
-        rows.append(
-            [place.well, one.source, place.name, place.position, place.loop, one.guide, one.heart]
-        )
-        rows[-1] += [
-            *vars(one.summary).values(),
-            treatment.compound,
-            treatment.dose,
-            treatment.role,
-            plate.plate_map.excluded(treatment),
-        ]
-        rows[-1] += treatment.extras
-        rows[-1] += [
-            getattr(scores.get((place.name, one.heart, metric)), kind, None)
-            for metric, kind in scored
-        ]
-    return table("wells.csv", ours + extras + computed, rows)
 
 
 def _curve_chart(curve: DoseResponse, unit: str) -> Markup:
-    doses = np.array(curve.doses)
-    low, high = np.log10([doses[doses > 0].min(), doses.max()])
-    zero = low - max(0.5, 0.2 * (high - low))  # where a log axis shows the vehicle
-    places = np.log10(np.where(doses > 0, doses, 10**zero))
-    tested = np.unique(doses[doses > 0])
-    x_ticks = {float(np.log10(dose)): f"{dose:.3g}" for dose in tested[:: -(-len(tested) // 6)]}
+    axis, dose = CurveAxis(curve), f"Dose ({unit})" if unit else "Dose"
     chart = Chart(
-        400,
-        270,
-        (zero - 0.15, high + 0.15),
-        padded_range(np.array(curve.responses)),
-        f"Dose ({unit})" if unit else "Dose",
-        _LABELS[curve.metric],
-        x_ticks | ({zero: "0"} if (doses == 0).any() else {}),
+        190, axis.range, padded_range(axis.points[:, 1]), dose, _LABELS[curve.metric], axis.ticks
     )
-    if curve.ec50 and curve.ec50_low and curve.ec50_high:
-        assert curve.hill and curve.baseline is not None and curve.plateau is not None
-        chart.band(np.log10(curve.ec50_low), np.log10(curve.ec50_high), INK)
-        line = np.linspace(zero, high, 80)
-        fitted = logistic(10**line, curve.baseline, curve.plateau, np.log(curve.ec50), curve.hill)
-        chart.line(np.column_stack([line, fitted]), VERMILION)
-    chart.dots(np.column_stack([places, curve.responses]), BLUE)
+    if curve.ec50:
+        chart.band(*axis.interval, INK)
+        chart.line(axis.line, VERMILION)
+    chart.dots(axis.points, BLUE)
     return chart.svg()

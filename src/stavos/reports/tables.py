@@ -1,13 +1,10 @@
 """summary.json, the CSV files and masks.tif."""
 
-import csv
 import hashlib
 import json
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
-from io import BytesIO, StringIO
-from typing import Any
+from io import BytesIO
 
 import cv2
 import numpy as np
@@ -15,45 +12,16 @@ import tifffile
 from imagecodecs import zlibng_encode
 
 from stavos import __version__
-from stavos.heart.observation import Measurements, Observation, Tracking
+from stavos.heart.observation import TRACKED, Examined, Measurements, Observation
 from stavos.imaging.geometry import paste_rows
 from stavos.results import Beat, Event, Heart, Summary
 from stavos.settings import File, Settings
+from stavos.storage.results import MASKS
+from stavos.storage.sheets import records, table
 
 #: Of summary.json and the tables. It rises when a field changes its meaning or goes.
 FORMAT_VERSION = 1
 _STRIP_ROWS = 48
-
-
-def as_text(text: str) -> str:
-    """With an apostrophe in front of what a spreadsheet would run as a formula."""
-    if text.lstrip()[:1] not in ("=", "+", "-", "@") and text[:1] not in ("\t", "\r"):
-        return text
-    try:
-        float(text)
-    except ValueError:
-        return "'" + text
-    return text
-
-
-def _cell(value: Any) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, float):
-        return f"{value:.8g}"
-    return as_text(";".join(value) if isinstance(value, tuple) else str(value))
-
-
-def table(name: str, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> File:
-    text = StringIO()
-    csv.writer(text).writerows(map(_cell, row) for row in (header, *rows))
-    return File(name, text.getvalue().encode())
-
-
-def records(name: str, kind: type, rows: Iterable[object], without: Sequence[str] = ()) -> File:
-    """A column for each field of a dataclass."""
-    header = [field.name for field in fields(kind) if field.name not in without]
-    return table(name, header, ([getattr(row, column) for column in header] for row in rows))
 
 
 def recording_tables(observation: Observation, found: Measurements) -> list[File]:
@@ -68,6 +36,11 @@ def recording_tables(observation: Observation, found: Measurements) -> list[File
         "confidence": shapes.confidence,
         "sta_score": observation.sta_scores
         if len(observation.sta_scores)
+        else [None] * len(observation.times_s),
+        "atrial_area_px2": np.where(
+            found.atrium.confidence >= TRACKED, found.atrium.area_px2, np.nan
+        )
+        if found.atrium
         else [None] * len(observation.times_s),
     }
     return [
@@ -91,14 +64,16 @@ def summary_file(summary: Summary, settings: Settings, hashes: Mapping[str, str]
     stated = vars(settings) | {
         "guide": settings.guide and settings.guide.name,
         "guide_sha256": settings.guide and hashlib.sha256(settings.guide.content).hexdigest(),
+        "corrections": [one.label for one in settings.corrections],
     }
     provenance = {"version": __version__, "format": FORMAT_VERSION, **hashes, "settings": stated}
     document = json.dumps({**vars(summary), "provenance": provenance}, indent=2, allow_nan=False)
     return File("summary.json", f"{document}\n".encode())
 
 
-def masks_file(observation: Observation, tracking: Tracking | None, fps: float | None) -> File:
-    """Strips that the ventricle does not reach are compressed once, not in every frame."""
+def masks_file(heart: Examined, chamber: str) -> File:
+    """Strips that the chamber does not reach are compressed once, not in every frame."""
+    observation, tracking, fps = heart.observation, heart.trackings.get(chamber), heart.summary.fps
     height, width = observation.height_px, observation.width_px
     starts = range(0, height, _STRIP_ROWS)
     blank = {
@@ -111,7 +86,7 @@ def masks_file(observation: Observation, tracking: Tracking | None, fps: float |
             for _ in observation.times_s:
                 yield from (blank[min(_STRIP_ROWS, height - start)] for start in starts)
             return
-        placements = observation.placements(tracking.masks.shape[1])
+        placements = observation.placements(tracking.masks.shape[1], chamber)
         for mask, placement in zip(tracking.masks, placements, strict=True):
             top, rows = paste_rows(mask, placement, (height, width))
             _, above, _, tall = cv2.boundingRect(rows)
@@ -138,4 +113,4 @@ def masks_file(observation: Observation, tracking: Tracking | None, fps: float |
         resolution=(scale, scale),
         metadata=metadata | ({"unit": "um"} if observation.um_per_px else {}),
     )
-    return File("masks.tif", content.getvalue())
+    return File(MASKS[chamber], content.getvalue())

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from stavos.arrays import Floats
-from stavos.heart.observation import TRACKED, Measurements, Observation
+from stavos.heart.observation import TRACKED, Measurements, Observation, Shapes
 from stavos.heart.rhythm.gaps import shortest_gap_s
 from stavos.reports.drawing import (
     BLUE,
@@ -34,18 +34,37 @@ class Trace:
     label: str
     #: NaN where the ventricle was not followed.
     values: Floats
+    is_area: bool = False
+
+    @property
+    def range(self) -> tuple[float, float]:
+        """An area's spans at least a fifth of it, so that a ripple does not pass for a beat."""
+        around = np.nanmedian(self.values) * np.array([0.9, 1.1]) if self.is_area else []
+        return padded_range(np.append(self.values, around))
 
 
 def ventricle_trace(observation: Observation, found: Measurements) -> Trace | None:
     """The area where the wall was resolved, or else the pixels' signal."""
     tracked = found.shapes.confidence >= TRACKED
     if tracked.any() and Flag.VENTRICLE_UNRESOLVED not in found.summary.flags:
-        per_px, unit = length_unit(observation.um_per_px)
-        areas = np.where(tracked, found.shapes.area_px2 * per_px**2, np.nan)
-        return Trace(f"Ventricle area ({unit}^2)", areas)
+        return _area_trace("Ventricle", observation, found.shapes)
     if np.isfinite(observation.heart_signal).any():
         return Trace("Heart signal (no unit)", observation.heart_signal)
     return None
+
+
+def atrium_trace(observation: Observation, found: Measurements) -> Trace | None:
+    if found.atrium:
+        return _area_trace("Atrium", observation, found.atrium)
+    if len(found.atrium_beats_s) and len(observation.atrium_signal):
+        return Trace("Atrium signal (no unit)", observation.atrium_signal)
+    return None
+
+
+def _area_trace(chamber: str, observation: Observation, shapes: Shapes) -> Trace:
+    per_px, unit = length_unit(observation.um_per_px)
+    areas = np.where(shapes.confidence >= TRACKED, shapes.area_px2 * per_px**2, np.nan)
+    return Trace(f"{chamber} area ({unit}^2)", areas, True)
 
 
 def runs(times_s: Floats, values: Floats) -> list[Floats]:
@@ -58,7 +77,7 @@ def runs(times_s: Floats, values: Floats) -> list[Floats]:
 def trace_frames(
     observation: Observation, found: Measurements, trace: Trace, shown_s: Floats
 ) -> Iterator[Image.Image]:
-    low, high = padded_range(trace.values)
+    low, high = trace.range
     end_s = max(float(shown_s[-1]), 1e-3)
 
     def place(time_s: float, value: float) -> tuple[float, float]:

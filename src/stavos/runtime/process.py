@@ -44,9 +44,14 @@ def core_count() -> int:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """SIGTERM ends the work as Ctrl-C does, so that it can clean up."""
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """SIGTERM ends the work as Ctrl-C does, so that it can clean up.
+
+    So does SIGINT, which a job that a script puts in the background would ignore.
+    """
+    numbers = signal.SIGTERM, signal.SIGINT
+    earlier = [signal.signal(number, signal.default_int_handler) for number in numbers]
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, earlier)
+        for number, handler in zip(numbers, earlier, strict=True):
+            signal.signal(number, handler)

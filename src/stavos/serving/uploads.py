@@ -88,11 +88,10 @@ def resolve_source(uris: Sequence[str], roots: Sequence[Path] | None) -> list[Pa
 
 
 def telling_name(path: Path) -> str:
-    """A recording's name in a screen: with its folder's, if only that one names a well."""
+    """A recording's name in a screen: with its folder's, if that names the well or a plate."""
     from stavos.experiments.walking import wells_in
     from stavos.recordings.names import readable
 
     folder = path.absolute().parent.name
-    return readable(
-        f"{folder}/{path.name}" if wells_in(folder) and not wells_in(path.name) else path.name
-    )
+    tells = "plate" in folder.lower() or (wells_in(folder) and not wells_in(path.name))
+    return readable(f"{folder}/{path.name}" if tells else path.name)

@@ -18,13 +18,17 @@ from stavos.storage.hashes import sha256_of
 #: Names the files that we wrote, each with the hashes that it may have.
 _MANIFEST = ".stavos.json"
 _STAGING, _LOCK = ".stavos-partial", ".stavos.lock"
-#: A file's name, perhaps in a further heart's folder or in that of the figures.
-_NAME = re.compile(r"((?:heart_\d+|figures)/)?(?!\.\.?$)([^/\\\0]+)")
+#: A file's name, perhaps in a further heart's folder or in one of a screen's.
+_NAME = re.compile(r"((?:heart_\d+|figures|prism)/)?(?!\.\.?$)([^/\\\0]+)")
 RECORDING_FILES = (
     *("hearts.csv", "frames.csv", "beats.csv", "events.csv", "masks.tif", "report.html"),
-    *("overlay.gif", "trace.gif", "heart3d.gif", "summary.json"),
+    *("atrium_masks.tif", "mmode.png", "overlay.gif", "trace.gif", "heart3d.gif", "summary.json"),
 )
-SCREEN_FILES = ("wells.csv", "groups.csv", "dose_response.csv", "report.html")
+SCREEN_FILES = (
+    *("wells.csv", "groups.csv", "dose_response.csv", "beats.csv", "methods.md"),
+    *("experiment.json", "report.html"),
+)
+SCREEN_FOLDERS = ("figures", "prism")
 
 
 def _manifest(folder: Path) -> dict[str, list[str]]:

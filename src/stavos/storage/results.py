@@ -4,12 +4,31 @@ import json
 from collections.abc import Callable
 from dataclasses import fields
 from io import BytesIO
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from stavos.errors import InputError
 from stavos.results import Flag, Status, Summary
 
 if TYPE_CHECKING:
     import pandas
+
+MASKS = {"ventricle": "masks.tif", "atrium": "atrium_masks.tif"}
+
+
+def read_inside(folder: Path, name: str) -> bytes:
+    """A file of a results folder, which may have come from anyone."""
+    if not (path := (folder / name).resolve()).is_relative_to(folder.resolve()):
+        raise InputError(f"{name}: lies outside the results")
+    return path.read_bytes()
+
+
+def read_provenance(folder: Path, name: str = ".") -> dict[str, Any]:
+    """Of the result in a folder, or in one of its folders; empty where there is none."""
+    try:
+        return dict(json.loads(read_inside(folder, f"{name}/summary.json"))["provenance"])
+    except (FileNotFoundError, ValueError, KeyError):
+        return {}
 
 
 def read_table(content: bytes) -> "pandas.DataFrame":

@@ -1,0 +1,42 @@
+"""Worker processes that end with their parent, and do not run the user's script again."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from types import ModuleType
+from typing import Any, TypeVar
+
+from stavos.runtime.process import reuse_memory, use_one_thread
+
+T = TypeVar("T")
+
+
+def process_pool(width: int) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(width, multiprocessing.get_context("spawn"), _start_worker)
+
+
+def submit(pool: Executor, work: Callable[..., T], *arguments: Any) -> Future[T]:
+    """A worker starts on demand, and would first import a script that has no guard against that."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        return pool.submit(work, *arguments)
+    finally:
+        sys.modules["__main__"] = main
+
+
+def _start_worker() -> None:
+    def follow_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        os._exit(1)
+
+    use_one_thread()
+    reuse_memory()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A worker that outlived a killed run would write beside the run that resumes it.
+    threading.Thread(target=follow_parent, daemon=True).start()
