@@ -1,5 +1,6 @@
 """Every stage in this process, with no port and no database."""
 
+import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import tifffile
 from PIL import Image
 
 from stavos.arrays import Array, Floats
@@ -34,11 +36,11 @@ from stavos.recordings.footage import Footage
 from stavos.recordings.parts import parts_of
 from stavos.recordings.recording import Recording
 from stavos.reports.recording import render_recording
-from stavos.reports.screen import render_screen
 from stavos.results import Heart, Summary
 from stavos.settings import File, Settings
+from stavos.storage.origin import Origin, as_reviewed, save_origin
 from stavos.storage.output import RECORDING_FILES, check_writable, write_files
-from stavos.storage.results import read_table
+from stavos.storage.results import MASKS, read_table
 
 if TYPE_CHECKING:
     import pandas
@@ -68,10 +70,28 @@ class Analysis:
     @property
     def masks(self) -> Array | None:
         """T x H x W booleans; None with `rhythm_only`."""
-        import tifffile
+        return self._masks("ventricle")
 
-        content = self.files.get("masks.tif")
+    @property
+    def atrium_masks(self) -> Array | None:
+        return self._masks("atrium")
+
+    def _masks(self, chamber: str) -> Array | None:
+        content = self.files.get(MASKS[chamber])
         return tifffile.imread(BytesIO(content)) > 0 if content else None
+
+    def __repr__(self) -> str:
+        found = self.summary
+        ef = f" EF {found.ef_percent:.1f} %." if found.ef_percent is not None else ""
+        more = f" The first of {len(self.hearts)} hearts." * (len(self.hearts) > 1)
+        return f"<stavos analysis: {found.status}. {found.reason}{ef}{more}>"
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self.files["report.html"].decode())
+        return (
+            f'<iframe srcdoc="{page}" sandbox="allow-scripts" width="100%" height="620" '
+            'style="border: 0; background: white"></iframe>'
+        )
 
     def save(self, folder: Path | str) -> None:
         write_files(Path(folder), [File(*file) for file in self.files.items()], RECORDING_FILES)
@@ -94,14 +114,19 @@ class LocalStages:
     def describe(self) -> Description:
         return self._backend.describe()
 
-    def prepare(self, source: Recording, settings: Settings, model: Description) -> Prepared:
-        return prepare(Footage(source), settings, lambda: self._finder, model)
+    def prepare(
+        self, source: Recording | Footage, settings: Settings, model: Description
+    ) -> Prepared:
+        footage = source if isinstance(source, Footage) else Footage(source)
+        return prepare(footage, settings, lambda: self._finder, model)
 
     def segment(self, crop: Crop) -> tuple[Tracking, str]:
         return self._backend.segment(crop, lambda: None), self._backend.model.sha256
 
-    def measure(self, observation: Observation, tracking: Tracking | None) -> Measurements:
-        return measure(observation, tracking)
+    def measure(
+        self, observation: Observation, tracking: Tracking | None, atrium: Tracking | None
+    ) -> Measurements:
+        return measure(observation, tracking, atrium)
 
     def render(self, findings: Findings, settings: Settings) -> list[File]:
         return render_recording(findings.hearts, settings, findings.hashes)
@@ -113,6 +138,8 @@ class LocalStages:
         return compare_wells(plate)
 
     def render_screen(self, plate: Plate, statistics: Statistics) -> list[File]:
+        from stavos.reports.screen import render_screen
+
         return render_screen(plate, statistics)
 
     def label_blastocyst(self, image: File) -> Array:
@@ -159,10 +186,15 @@ def analyze(
         recording = open_recording(
             parts_of(paths[0]) if len(paths) == 1 else paths, chosen.selection, name
         )
+        if out is not None and not chosen.corrections:
+            chosen = as_reviewed(Path(out), chosen, recording.files)
     hearts, files = analyze_hearts(local_stages(Models(str(model), device)), recording, chosen)
     analysis = Analysis(hearts, {one.name: one.content for one in files})
     if out is not None:
         analysis.save(out)
+        if isinstance(source, Path | str):
+            guide = Path(one) if isinstance(one := settings.get("guide"), Path | str) else None
+            save_origin(Path(out), Origin(Path(source), str(model), chosen, guide))
     return analysis
 
 

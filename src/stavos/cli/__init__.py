@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from io import TextIOWrapper
 
 from stavos import __version__
-from stavos.cli import analysis, blastocyst, serving, training
+from stavos.cli import analysis, blastocyst, review, serving, training
 from stavos.cli.options import Parser
 from stavos.errors import InputError, StavosError
 from stavos.runtime.process import use_one_thread
@@ -19,7 +19,7 @@ def build_parser() -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"stavos {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (analysis, serving, training, blastocyst):
+    for group in (analysis, review, serving, training, blastocyst):
         group.add_commands(commands.add_parser)
     return parser
 

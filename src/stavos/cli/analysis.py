@@ -1,5 +1,6 @@
 """demo, analyze, guide and screen."""
 
+import shlex
 import sys
 import time
 from argparse import ArgumentParser, Namespace
@@ -51,6 +52,18 @@ def add_commands(add: AddCommand) -> None:
         "folder", type=Path, metavar="FOLDER", help="a robot's folder, or one of videos"
     )
     parser.add_argument("--plate-map", type=Path, metavar="FILE", help="CSV, TSV or xlsx")
+    parser.add_argument(
+        "--by",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        help="group by these columns of the map, or by `folder`",
+    )
+    parser.add_argument("--control", metavar="VALUE", help="the group to compare with")
+    parser.add_argument(
+        "--baseline-loop", type=int, metavar="N", help="the loop that was filmed before the drug"
+    )
     parser.add_argument("--q10", type=number, help="also give rates at 28 °C, by this Q10")
     parser.add_argument(
         "--media", action="store_true", help="also draw each recording's three GIFs"
@@ -70,6 +83,11 @@ def _add_shared(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--rhythm-only", action="store_true", help="the rhythm alone, with no outlines: faster"
     )
+    parser.add_argument(
+        "--every-frame",
+        action="store_true",
+        help="outline every frame in every view, and not key frames alone: for a GPU",
+    )
     add_model(parser.add_argument)
     parser.add_argument("--server", metavar="HOST:PORT", help="a gateway to do the work")
 
@@ -83,7 +101,8 @@ def _announce(summaries: Sequence[Summary], out: Path) -> None:
     for heart, one in enumerate(summaries, 1):
         print(f"heart {heart}, " * (len(summaries) > 1) + f"{one.status}: {one.reason}")
         if one.ef_percent is not None:
-            print(f"EF {one.ef_percent:.1f} %, FS {one.fs_minor_percent:.1f} %")
+            interval = f"{one.ef_low_percent:.0f} to {one.ef_high_percent:.0f}"
+            print(f"EF {one.ef_percent:.1f} % ({interval}), FS {one.fs_minor_percent:.1f} %")
         if one.flags:
             print("flags:", ", ".join(one.flags))
     print(out / "report.html")
@@ -95,13 +114,22 @@ def analyze(options: Namespace) -> None:
 
     _check_server(options)
     settings = reading(options) | {"guide": options.guide, "guide_frame": options.guide_frame}
-    settings |= {"media": not options.no_media, "rhythm_only": options.rhythm_only}
+    settings |= {
+        "media": not options.no_media,
+        "rhythm_only": options.rhythm_only,
+        "every_frame": options.every_frame,
+    }
     if options.server:
         from stavos.client import Client
+        from stavos.recordings.parts import parts_of
+        from stavos.settings import Settings
+        from stavos.storage.origin import Origin, as_reviewed, save_origin
 
         check_writable(options.out, RECORDING_FILES)
+        chosen = as_reviewed(options.out, Settings.of(**settings), parts_of(options.input))
         with interruptible(), Client(options.server, patience_s=10) as client:
-            write_files(options.out, client.fetch(options.input, **settings), RECORDING_FILES)
+            write_files(options.out, client.fetch(options.input, **vars(chosen)), RECORDING_FILES)
+        save_origin(options.out, Origin(options.input, options.model, chosen, options.guide))
     else:
         from stavos import embedded
 
@@ -114,11 +142,12 @@ def analyze(options: Namespace) -> None:
 
 def guide(options: Namespace) -> None:
     """Write the STA frame with our outline, to correct in LabelMe."""
+    from stavos.embedded import LocalStages
     from stavos.heart.chambers.proposal import guide_files
     from stavos.settings import Settings
     from stavos.storage.output import write_files
 
-    files = guide_files(options.input, Settings(**reading(options)))
+    files = guide_files(LocalStages(), options.input, Settings(**reading(options)))
     write_files(options.out, files)
     print(f"Correct {options.out / files[-1].name} in LabelMe, and pass it to --guide.")
 
@@ -126,12 +155,18 @@ def guide(options: Namespace) -> None:
 def screen(options: Namespace) -> None:
     """Analyse a plate and compare its treatments. The same command resumes."""
     from stavos.experiments import screening
+    from stavos.experiments.plate import Design
     from stavos.settings import Settings
 
     _check_server(options)
     names = ("folder", "out", "plate_map", "q10", "model", "device", "server", "workers", "watch")
-    settings = Settings(**reading(options), media=options.media, rhythm_only=options.rhythm_only)
-    job = screening.Screening(settings=settings, **{name: getattr(options, name) for name in names})
+    ways = {name: getattr(options, name) for name in ("media", "rhythm_only", "every_frame")}
+    design = Design.of(options.by, options.control, options.baseline_loop)
+    job = screening.Screening(
+        settings=Settings(**reading(options), **ways),
+        design=design,
+        **{name: getattr(options, name) for name in names},
+    )
     with interruptible():
         plate = screening.screen(job, _Progress(), partial(print, file=sys.stderr))
     for one in plate.wells:
@@ -172,23 +207,30 @@ def demo(options: Namespace) -> None:
     from stavos.storage.output import RECORDING_FILES, check_writable, write_files
 
     check_writable(options.out, (*RECORDING_FILES, "phantom.avi"))
-    with TemporaryDirectory(prefix="stavos-") as scratch:
-        drawn, video = film.film(film.DEMO), Path(scratch, "phantom.avi")
-        film.write_video(video, drawn.frames, drawn.times_s)
-        write_files(options.out, [File.read(video)])
-        summary = embedded.analyze(
-            video, options.out, um_per_px=film.DEMO_UM_PER_PX, media=True
-        ).summary
-        _announce([summary], options.out)
-        print(f"It was drawn with {drawn.rate_bpm:.1f} bpm and EF {drawn.ef_percent:.1f} %.\n")
-
-        folder, out = Path(scratch, "phantom plate"), options.out / "plate"
-        plate.write_plate(folder, rows=3, columns=6, conditions={"A06": "pause", "B04": "empty"})
-        screening.screen(
-            screening.Screening(folder, out, plate_map=folder / "layout.csv"), _Progress()
+    drawn, video = film.film(film.DEMO), options.out / "phantom.avi"
+    folder, out = options.out / "phantom plate", options.out / "plate"
+    with TemporaryDirectory(prefix="stavos-") as name:
+        film.write_video(Path(name, video.name), drawn.frames, drawn.times_s)
+        write_files(options.out, [File.read(Path(name, video.name))])
+        plate.write_plate(
+            wells := Path(name, "plate"), 3, 6, conditions={"A06": "pause", "B04": "empty"}
         )
+        write_files(folder, [File.read(one) for one in sorted(wells.iterdir())])
+    found = embedded.analyze(video, options.out, um_per_px=film.DEMO_UM_PER_PX, media=True)
+    _announce([found.summary], options.out)
+    print(f"It was drawn with {drawn.rate_bpm:.1f} bpm and EF {drawn.ef_percent:.1f} %.\n")
+    screening.screen(screening.Screening(folder, out, plate_map=folder / "layout.csv"), _Progress())
     with (out / "dose_response.csv").open(encoding="utf-8") as file:
         fit = next(row for row in csv.DictReader(file) if row["metric"] == "heart_rate_bpm")
-    found = f"{float(fit['ec50']):.2f}" if fit["ec50"] else "none"
-    print(f"The plate's drug was drawn with an EC50 of {plate.EC50:g}; found: {found}.")
+    ec50 = f"{float(fit['ec50']):.2f}" if fit["ec50"] else "none"
+    print(f"The plate's drug was drawn with an EC50 of {plate.EC50:g}; found: {ec50}.")
     print(out / "report.html")
+    print(
+        "\nTo look through its hearts and correct them: "
+        f"{_program()} review {shlex.quote(str(out))}"
+    )
+
+
+def _program() -> str:
+    """As it was called, since it may not be on the path."""
+    return shlex.quote(sys.argv[0]) if Path(sys.argv[0]).stem == "stavos" else "stavos"

@@ -23,8 +23,11 @@ CHECKPOINT = "checkpoint.pt"
 
 def add_commands(add: AddCommand) -> None:
     parser = command(add, "train", train)
-    parser.add_argument("data", type=Path, metavar="DATA", help=_DATA)
+    parser.add_argument("data", type=Path, metavar="DATA", help=f"reviewed results, {_DATA}")
     add_out(parser)
+    parser.add_argument(
+        "--recordings", type=Path, metavar="PATH", help="those of the results, if they have moved"
+    )
     parser.add_argument(
         "--model",
         default="compact",
@@ -74,32 +77,47 @@ def _annotated(options: Namespace) -> Iterable["Annotated"]:
 
 
 def train(options: Namespace) -> None:
-    """Train or fine-tune the segmenter. The same command resumes."""
+    """Train or fine-tune the chamber finder and the segmenter. The same command resumes."""
     require_extra("torch", "training")
+    from stavos.experiments.saved import PLATE_FILE
+    from stavos.heart.chambers.finder import finder_for
+    from stavos.storage.decisions import LOG
     from stavos.storage.output import check_writable, write_files
     from stavos.training import recipes
     from stavos.training.loop import Schedule
+    from stavos.training.teaching import Lesson
 
     check_writable(options.out, recipes.MODEL_FILES)
     reuse_memory()
+    lesson = None
     if options.rebuild:
         files = recipes.rebuild(options.data, options.leave_out, options.out / "checkpoints")
     else:
         schedule = Schedule(options.steps, options.learning_rate, options.seed)
+        if any((options.data / name).is_file() for name in (LOG, PLATE_FILE, "summary.json")):
+            lesson = Lesson(options.data, options.recordings)
+            options.model = lesson.model if options.model == "compact" else options.model
         files = recipes.fine_tune(
-            _annotated(options),
+            lesson.annotated(finder_for(options.model)) if lesson else _annotated(options),
             options.leave_out,
             options.model,
             schedule,
             options.out / CHECKPOINT,
         )
+    before = lesson and lesson.scores(lesson.model)
     write_files(options.out, files, recipes.MODEL_FILES)
+    if lesson and before:
+        after = lesson.scores(str(options.out))
+        print_scores(
+            "left out",
+            ((name, {"IoU before": one, "IoU after": after[name]}) for name, one in before.items()),
+        )
     print(f"Use it with --model {options.out}")
 
 
 def print_scores(heading: str, rows: Iterable[tuple[str, dict[str, float]]]) -> None:
     """As CSV, with their mean."""
-    from stavos.reports.tables import as_text
+    from stavos.storage.sheets import as_text
 
     writer, seen = csv.writer(sys.stdout, lineterminator="\n"), list[dict[str, float]]()
     for name, scores in rows:

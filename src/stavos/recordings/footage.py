@@ -116,6 +116,10 @@ class Footage:
         """One whole frame at full size."""
         return next(self._full([index]))
 
+    def cached(self, index: int) -> Array:
+        """One whole frame, at the size that memory had room for."""
+        return self._cache[index]
+
     def _full(self, indexes: Sequence[int]) -> Iterator[Array]:
         if self._reduced == 1:
             return (self._cache[index] for index in indexes)

@@ -1,0 +1,1 @@
+"""Look at results in a browser, correct them, and keep every decision."""
