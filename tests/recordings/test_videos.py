@@ -1,5 +1,6 @@
 import socket
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -95,3 +96,15 @@ def test_crops_are_alike_when_the_cache_is_too_small(small_video, monkeypatch):
     coarse = reduced.crops(placements, 48)  # each has its own exposure
     assert 0 < np.abs(coarse * (whole.mean() / coarse.mean()) - whole).mean() < 3
     assert np.array_equal(reduced.crops(placements, 48, detail=1.5), whole)
+
+
+def test_large_jpeg_frames_are_halved_as_they_are_decoded_and_whole_on_demand(small, tmp_path):
+    frames = np.repeat(np.repeat(small.frames[:12], 4, 1), 4, 2)
+    write_video(tmp_path / "large.avi", frames, np.r_[:6, 8:14] / 15)
+    recording = open_recording(tmp_path / "large.avi")
+    halved, whole = Footage(recording), Footage(replace(recording, halves=None))
+    assert recording.halves and halved.shape == whole.shape == (512, 640)
+    assert halved.times_s() == pytest.approx(whole.times_s())
+    assert np.abs(halved.thumbnails.astype(int) - whole.thumbnails).mean() < 2
+    placements = np.tile(Window(300, 250, 60).placement(48), (12, 1, 1))
+    assert np.array_equal(*(one.crops(placements, 48, detail=0.7) for one in (halved, whole)))

@@ -118,7 +118,9 @@ class SteadyView:
 
     def _register(self) -> None:
         count = len(self.gains)
-        unlike = np.array([self._refine(self.frame(i), _IDENTITY, 0)[0] for i in range(count)])
+        whole = np.ones(self.reference.shape, bool)
+        smooth = (cv2.GaussianBlur(self.frame(index), (5, 5), 1) for index in range(count))
+        unlike = np.array([_unlikeness(one, self._target, whole) for one in smooth])
         probes = {*np.argsort(unlike)[-_PROBES // 2 :].tolist()}
         probes |= {*np.linspace(0, count - 1, _PROBES // 2).astype(int).tolist()}
         floor = np.partition(unlike, 1)[1] if count > 1 else 0.0

@@ -28,6 +28,8 @@ class Footage:
         self.truncated = False
         self._cache: list[Array] = []
         self._reduced = 1
+        #: At full size, once a small heart has needed them and if there is room.
+        self._whole: list[Array] = []
         #: Thumbnails in colour, kept while the cache has room: small crops are cut from them.
         self._small: list[Array] = []
         self._stamps: list[float | None] = []
@@ -50,7 +52,8 @@ class Footage:
         return len(self._stamps)
 
     def _decode(self, thumbnails: bytearray, check: Callable[[], None]) -> None:
-        frames = self.recording.frames()
+        frames = (self.recording.halves or self.recording.frames)()
+        given = self._reduced = 2 if self.recording.halves else 1
         while True:
             check()
             try:
@@ -64,19 +67,23 @@ class Footage:
                 return
             pixels = _workable(frame.pixels)
             if not thumbnails:
-                self.shape: tuple[int, int] = pixels.shape[0], pixels.shape[1]
+                self.shape: tuple[int, int] = given * pixels.shape[0], given * pixels.shape[1]
                 self._layout = pixels.shape, pixels.dtype
                 factor = min(-(-max(self.shape) // THUMBNAIL_PX), min(self.shape) // 16)
-                self.thumbnail_factor = max(1, factor + factor % 2 * (factor > 4))
+                self.thumbnail_factor = max(1, factor + factor % 2 * (factor > 4 or given > 1))
             if (pixels.shape, pixels.dtype) != self._layout:
                 raise InputError(f"frame {len(self)} is not of the first frame's size and depth")
             check_size(len(self) + 1, *self.shape)
-            reduced = shrink(pixels, self._reduced)
+            reduced = shrink(pixels, self._reduced // given)
             shortcut, rest = divmod(self.thumbnail_factor, self._reduced)
-            small = shrink(pixels, self.thumbnail_factor) if rest else shrink(reduced, shortcut)
+            small = (
+                shrink(pixels, self.thumbnail_factor // given)
+                if rest
+                else shrink(reduced, shortcut)
+            )
             thumbnails += to_grey(small).tobytes()
             self._thumbnail_shape = small.shape[:2]
-            if self._reduced == 1:
+            if self._reduced == given:
                 self._small.append(small)
             self._stamps.append(frame.time_s)
             self._cache.append(reduced)
@@ -116,13 +123,22 @@ class Footage:
         """One whole frame at full size."""
         return next(self._full([index]))
 
-    def cached(self, index: int) -> Array:
-        """One whole frame, at the size that memory had room for."""
-        return self._cache[index]
+    def at_hand(self, index: int) -> Array:
+        """One whole frame, at the size that memory has room for."""
+        return self.frame(index) if self._fits_whole else self._cache[index]
+
+    @property
+    def _fits_whole(self) -> bool:
+        return self._cache[0].nbytes * self._reduced**2 * len(self) < CACHE_BYTES * 0.6
 
     def _full(self, indexes: Sequence[int]) -> Iterator[Array]:
         if self._reduced == 1:
             return (self._cache[index] for index in indexes)
+        if self._fits_whole:
+            self._whole = self._whole or [
+                _workable(one.pixels) for one in islice(self.recording.frames(), len(self))
+            ]
+            return (self._whole[index] for index in indexes)
         wanted = set(indexes)
         frames = enumerate(islice(self.recording.frames(), max(indexes) + 1))
         return (_workable(frame.pixels) for index, frame in frames if index in wanted)
@@ -152,7 +168,7 @@ class Footage:
 
     def piece(self, index: int, placement: Floats, size_px: int, grey: bool = False) -> Array:
         """One crop from the cache, in the file's own number type and colours."""
-        small = self._reduced == 1 and scale_of(placement) >= self.thumbnail_factor
+        small = bool(self._small) and scale_of(placement) >= self.thumbnail_factor
         source, factor = (
             (self._small, self.thumbnail_factor) if small else (self._cache, self._reduced)
         )

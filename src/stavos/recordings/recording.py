@@ -35,6 +35,8 @@ class Recording:
     files: Sequence[Path] = ()
     #: A pixel's height over its width, which `um_per_px` is.
     pixel_aspect: float = 1.0
+    #: The frames at half their size, where the codec gives those for less work.
+    halves: Callable[[], Iterator[Frame]] | None = None
 
     @classmethod
     def of(cls, frames: "Iterable[Array]", times_s: Iterable[float]) -> "Recording":

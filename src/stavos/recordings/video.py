@@ -2,8 +2,11 @@
 
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
+from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -11,7 +14,9 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
+from PIL.JpegImagePlugin import JpegImageFile
 
+from stavos.arrays import Array
 from stavos.errors import InputError
 from stavos.recordings.recording import (
     MAX_FRAME_PIXELS,
@@ -33,6 +38,8 @@ _CONFINED = {
 }
 #: Sound may end this long before the length that its file states.
 _SOUND_SLACK_S = 0.2
+#: In frames this large, most hearts are outlined from half the pixels.
+_LARGE_PX = 600
 
 
 def read(path: Path, selection: Selection) -> Recording:
@@ -58,7 +65,58 @@ def read(path: Path, selection: Selection) -> Recording:
         aspect = aspect_of(float(stream.sample_aspect_ratio or 1), 1)
         if aspect != 1 and next(container.decode(stream)).rotation % 180:
             aspect = 1 / aspect
-    return Recording(path.name, lambda: _frames(path, index, pace), pixel_aspect=aspect)
+        halves = partial(_frames, path, index, pace, True) if _halves_well(path, index) else None
+    return Recording(
+        path.name, partial(_frames, path, index, pace), pixel_aspect=aspect, halves=halves
+    )
+
+
+def _halves_well(path: Path, index: int) -> bool:
+    """Whether its frames are large, plain JPEG pictures, which libjpeg halves as it decodes."""
+    with _open(path) as container, suppress(OSError, SyntaxError, EOFError, StopIteration):
+        stream = container.streams[index]
+        assert isinstance(stream, VideoStream)
+        short, long = sorted((stream.height, stream.width))
+        if (
+            _is_avi(container)
+            and stream.codec_context.name == "mjpeg"
+            and short % 2 == long % 2 == 0
+        ):
+            return (
+                4 * short >= long >= _LARGE_PX
+                and _half(next(container.demux(stream)), stream).size > 0
+            )
+    return False
+
+
+def _half(packet: "av.Packet[Any]", stream: VideoStream) -> Array:
+    with JpegImageFile(BytesIO(packet)) as picture:
+        if picture.size != (stream.width, stream.height):
+            raise EOFError
+        picture.draft(None, (stream.width // 2, stream.height // 2))
+        return np.asarray(picture)
+
+
+def _pictures(
+    packet: "av.Packet[Any]", stream: VideoStream, reformatter: VideoReformatter | None
+) -> Iterator[tuple[Array, float | None]]:
+    """Upright, each with its stamp. At half their size without a `reformatter`."""
+    if reformatter is None:
+        if packet.size:
+            yield _half(packet, stream), float((packet.pts or 0) * (packet.time_base or 0))
+        return
+    for frame in stream.decode(packet):
+        channels = frame.format.components
+        deep = channels[0].bits > 8
+        if len(channels) == 1 and not frame.format.has_palette:
+            layout = "gray16le" if deep else "gray"
+        else:
+            layout = "rgb48le" if deep else "rgb24"
+        pixels = reformatter.reformat(frame, format=layout, threads=1).to_ndarray()
+        yield (
+            np.rot90(pixels, round(frame.rotation / 90)),
+            None if frame.pts is None else frame.time,
+        )
 
 
 def _pace(path: Path, container: InputContainer, stream: VideoStream) -> float | None:
@@ -102,12 +160,15 @@ def _stated_length_s(container: InputContainer, stream: VideoStream) -> float:
     return float(ticks * stream.time_base) if ticks and stream.time_base else 0.0
 
 
-def _frames(path: Path, index: int, pace: float | None) -> Iterator[Frame]:
+def _frames(path: Path, index: int, pace: float | None, halved: bool = False) -> Iterator[Frame]:
     with _open(path) as container:
         stream = container.streams[index]
         assert isinstance(stream, VideoStream)
         stream.codec_context.thread_count = 1  # threads cost more CPU than they save time
-        reformatter, length_s = VideoReformatter(), _stated_length_s(container, stream)
+        reformatter, length_s = (
+            None if halved else VideoReformatter(),
+            _stated_length_s(container, stream),
+        )
         end_s = step_s = others_s = 0.0
         for packet in container.demux([stream] if length_s else list(container.streams)):
             if packet.stream is not stream:
@@ -118,21 +179,12 @@ def _frames(path: Path, index: int, pace: float | None) -> Iterator[Frame]:
                 continue
             if packet.is_corrupt:
                 raise EOFError
-            for frame in stream.decode(packet):
-                channels = frame.format.components
-                deep = channels[0].bits > 8
-                if len(channels) == 1 and not frame.format.has_palette:
-                    layout = "gray16le" if deep else "gray"
-                else:
-                    layout = "rgb48le" if deep else "rgb24"
-                pixels = reformatter.reformat(frame, format=layout, threads=1).to_ndarray()
-                time_s = None if frame.pts is None else frame.time
+            for pixels, time_s in _pictures(packet, stream, reformatter):
                 if time_s is None and container.format.name.startswith("mpeg"):
                     time_s = end_s + 1 / float(stream.guessed_rate or 1)  # MPEG stamps only some
                 if time_s is not None and time_s > end_s:
                     end_s, step_s = time_s, max(step_s, time_s - end_s) if end_s else 0.0
-                upright = np.rot90(pixels, round(frame.rotation / 90))
-                yield Frame(upright, None if time_s is None or not pace else time_s * pace)
+                yield Frame(pixels, None if time_s is None or not pace else time_s * pace)
         # AVI counts its frames exactly; the others state a length that may run a frame over.
         slack = 1.5 if _is_avi(container) else 2.5
         reached_s = max(end_s + slack * step_s, others_s and others_s + _SOUND_SLACK_S)

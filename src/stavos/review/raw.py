@@ -39,7 +39,7 @@ class Opened:
     expose: Callable[[Array], Array]
 
     def jpeg(self, frame: int) -> bytes:
-        picture = self.footage.cached(frame)
+        picture = self.footage.at_hand(frame)
         return bytes(
             jpeg8_encode(self.expose(shrink(picture, -(-max(picture.shape) // _LARGEST_PX))), 90)
         )
@@ -90,7 +90,7 @@ class Recordings:
         except OSError:
             raise InputError(f"The recording is no longer at hand. {_ELSEWHERE}") from None
         footage = Footage(open_recording(paths, settings.selection, entry.source))
-        return Opened(footage, settings, footage.exposure(footage.cached(len(footage) // 2)[None]))
+        return Opened(footage, settings, footage.exposure(footage.at_hand(len(footage) // 2)[None]))
 
     def stages_for(self, entry: Entry) -> LocalStages:
         """The very ones that made its result, so that it can be compared with the others still."""

@@ -53,7 +53,7 @@ def name_chambers(
     wide = replace(heart.window, side_px=MEAN_BEAT_ZOOM * heart.window.side_px).placement(
         MEAN_BEAT_PX
     )
-    crops = footage.crops(compose(heart.motions, wide), MEAN_BEAT_PX, used.tolist())
+    crops = footage.crops(compose(heart.motions, wide), MEAN_BEAT_PX, used.tolist(), detail=0.7)
     steady = (weights[:, used] / view.gains[used]).astype(np.float32)
     return finder(np.stack([np.tensordot(row[row > 0], crops[row > 0], 1) for row in steady]), wide)
 
