@@ -1,92 +1,82 @@
-"""Both models on a GPU. `--device cpu` runs the same steps on small inputs."""
+"""The segmenter, a screen and training on a GPU, with drawn clips.
+
+`--device cpu` runs the same steps on small inputs.
+"""
 
 import argparse
+import time
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import cast
 
-import numpy as np
 import torch
 
-from benchmarks.measuring import call_cost
-from benchmarks.medaka import video
-from benchmarks.speed import papers_way_s, show
-from stavos.arrays import Array
+from benchmarks.measuring import STAVOS, call_cost, command_cost
 from stavos.embedded import LocalStages
-from stavos.heart.observation import Crop, Description
-from stavos.heart.tracking import Model, propagate
+from stavos.experiments.plate import COLUMNS, ROWS
+from stavos.heart.tracking import propagate
 from stavos.imaging.geometry import iou
-from stavos.networks.checkpoints import weights_bytes
-from stavos.networks.paper import Paper
+from stavos.networks.checkpoints import load_stavos
 from stavos.networks.paths import WEIGHTS
 from stavos.networks.torch_model import TorchModel
+from stavos.phantom.film import Film, Phantom, film, write_video
 from stavos.recordings.recording import Recording
-from stavos.runtime.process import core_count
 from stavos.settings import Settings
+from stavos.training import segmenter
+from stavos.training.clips import SHIPPED
+from stavos.training.loop import Schedule
+
+CLIP = Phantom(seed=900, rate_bpm=95, length_s=208 / 15, width_px=640, height_px=480, radius_px=55)
 
 
-def crop_for(model: Model, frames: int) -> Crop:
-    recording = Recording.of(video("N0080"), np.arange(208) / 15)
-    description = Description(model.crop_px, model.in_colour, "")
-    (found,) = LocalStages().prepare(recording, Settings(), description).hearts
-    assert found.crop
-    return replace(
-        found.crop, frames=found.crop.frames[:frames], guide_frame=frames // 2, alternates=()
-    )
+def segmenting(drawn: Film, device: str, clips: int) -> None:
+    stages, recording = LocalStages(), Recording.of(drawn.frames, drawn.times_s)
+    crop = stages.prepare(recording, Settings(), stages.describe()).hearts[0].crop
+    model, exact = (TorchModel(WEIGHTS / "model.safetensors", device, one) for one in (True, False))
+    for label, one in (
+        ("key frames", crop),
+        ("every frame in every view", replace(crop, key_frames=0)),
+    ):
+        found, truth = (propagate(each, [one])[0] for each in (model, exact))
+        wall_s = call_cost(lambda one=one: propagate(model, [one] * clips), 3).wall_s
+        print(
+            f"{label}: {clips * found.key_frame_count / wall_s:,.0f} frames a second pass through "
+            f"the network; IoU with fp32 {iou(found.masks > 127, truth.masks > 127):.4f}"
+        )
 
 
-def run(weights: Path, device: str, clips: int, frames: int) -> tuple[float, float]:
-    """Seconds for each 208 frames, and the IoU of bf16's masks with fp32's."""
-    model, exact = TorchModel(weights, device, bf16=True), TorchModel(weights, device, bf16=False)
-    crops = [crop_for(model, frames)] * clips
-    masks = [propagate(one, crops[:1])[0].masks > 127 for one in (model, exact)]
-    return call_cost(lambda: propagate(model, crops), 3).wall_s * 208 / clips / frames, iou(*masks)
+def screening(drawn: Film, device: str, wells: int, scratch: Path) -> None:
+    write_video(scratch / "clip.avi", drawn.frames, drawn.times_s)
+    (plate := scratch / "plate").mkdir()
+    for index in range(wells):
+        (plate / f"{ROWS[index // COLUMNS]}{index % COLUMNS + 1}.avi").hardlink_to(
+            scratch / "clip.avi"
+        )
+    for one in dict.fromkeys(("cpu", device)):
+        cost = command_cost([*STAVOS, "screen", plate, "--out", scratch / one, "--device", one])
+        print(f"screen --device {one}, {wells} wells: {cost.wall_s:.1f} s")
 
 
-class _NoNetwork:
-    """Costs nothing, which leaves the host's own work to be timed."""
-
-    crop_px, in_colour, averages_same_phase, batch_frames = 96, False, True, 2048
-    upload, download = staticmethod(np.asarray), staticmethod(np.concatenate)
-
-    def encode(self, frames: Array) -> list[Array]:
-        return [frames]
-
-    def start(self, *inputs: Array) -> list[Array]:
-        return []
-
-    def step(self, frames: Array, *rest: Array) -> list[Array]:
-        return [frames[..., 0], np.ones(len(frames))]
-
-
-def host_ceiling() -> str:
-    model = cast(Model, _NoNetwork())
-    crops = [crop_for(model, 208)] * 64
-    cost = call_cost(lambda: propagate(model, crops), 3)
-    return f"{64 * 208 / cost.wall_s:,.0f} frames a second on {core_count()} cores"
+def training(steps: int, scratch: Path) -> None:
+    """From the first step on, so without the drawing of the phantoms' scenes."""
+    network, times_s = load_stavos(WEIGHTS / "model.safetensors"), []
+    network.encoder.register_forward_hook(lambda *_: times_s.append(time.perf_counter()))
+    segmenter.train_segmenter(network, [], SHIPPED, Schedule(steps, 1e-4), scratch / "checkpoint")
+    later = times_s[len(times_s) // 4 :]
+    print(f"training: {(len(later) - 1) / (later[-1] - later[0]):.1f} steps a second")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--paper-weights", type=Path, help="without them, the IoU means nothing")
-    options = parser.parse_args()
-    large = options.device == "cuda"
-    print(torch.cuda.get_device_name() if large else "CPU")
-    show("the host's work alone", host_ceiling())
-    clip_s, agreement = run(
-        WEIGHTS / "model.safetensors", options.device, *((64, 208) if large else (2, 20))
-    )
-    show("compact", f"{208 / clip_s:,.0f} frames a second; IoU with fp32 {agreement:.4f}")
-    with TemporaryDirectory() as folder:
-        untrained = Path(folder, "paper.safetensors")
-        untrained.write_bytes(weights_bytes(Paper(), kind=Paper.kind))
-        clip_s, agreement = run(
-            options.paper_weights or untrained, options.device, *((8, 208) if large else (1, 3))
-        )
-    theirs_s = papers_way_s(options.device, 50 if large else 1)
-    show("paper", f"{theirs_s / clip_s:.1f}x the paper's way; IoU with fp32 {agreement:.4f}")
+    device = parser.parse_args().device
+    clips, wells, steps = (64, 384, 300) if device == "cuda" else (1, 2, 4)
+    print(torch.cuda.get_device_name() if device == "cuda" else "CPU")
+    drawn = film(CLIP if device == "cuda" else Phantom(seed=900, length_s=2))
+    segmenting(drawn, device, clips)
+    with TemporaryDirectory() as scratch:
+        screening(drawn, device, wells, Path(scratch))
+        training(steps, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The speed table, beside plain decoding, HeartCV and the paper's way, in one run."""
+"""The speed table, beside plain decoding and HeartCV, in one run."""
 
 import argparse
 import os
@@ -6,7 +6,6 @@ import shutil
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -36,11 +35,13 @@ def show(path: str, figures: str) -> None:
 def decoding_floor() -> float:
     def decode() -> None:
         for observation in CLIPS:
-            capture = cv2.VideoCapture(str(observation))
+            capture = cv2.VideoCapture(
+                str(observation), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1]
+            )
             while capture.read()[0]:
                 pass
 
-    return call_cost(decode).cpu_s / len(CLIPS)
+    return min(call_cost(decode).cpu_s for _ in range(3)) / len(CLIPS)
 
 
 def beside_floor(measure: Callable[[], Cost], repeats: int) -> tuple[Cost, float]:
@@ -55,30 +56,6 @@ def beside_floor(measure: Callable[[], Cost], repeats: int) -> tuple[Cost, float
 
 def times(seconds: float, floor: float) -> str:
     return f"{seconds:.2f} s, {seconds / floor:.1f}x decoding ({floor:.3f} s)"
-
-
-def papers_way_s(device: str = "cpu", frames: int = 4) -> float:
-    """For 208 frames, from a few: whole frames, fp32, eager, one frame at a time."""
-    import torch
-
-    from stavos.networks.paper import Paper
-
-    network = Paper().eval().to(device)
-    pictures = torch.from_numpy(video("N0080")[: frames + 1]).to(device)
-    distance = torch.ones(1, 1, 480, 640, device=device)
-    with torch.no_grad():
-        guide = network.encode(pictures[:1])
-
-        def run() -> None:
-            state = network.start(guide, distance)
-            for picture in pictures[1:]:
-                prediction, state = network.step(
-                    network.encode(picture[None]), guide, distance, state
-                )
-                prediction.logits.cpu()
-
-        cost = call_cost(run, 1 if device == "cpu" else 3)
-    return (cost.cpu_s if device == "cpu" else cost.wall_s) * 208 / frames
 
 
 def screen_cost(scratch: Path, wells: int, cores: int, *flags: str) -> Cost:
@@ -124,13 +101,13 @@ def robots_well(scratch: Path) -> Path:
     return folder
 
 
-def against_reading(well: Path, analyze: Callable[[], Cost]) -> None:
+def against_reading(well: Path, analyze: Callable[[], Cost], count: int) -> None:
     def read() -> None:
         for one in well.iterdir():
             tifffile.imread(one, maxworkers=1)
 
-    runs = [(analyze(), call_cost(read).cpu_s) for _ in range(3)]
-    ratio, cost = median(one.cpu_s / read_s for one, read_s in runs), runs[1][0]
+    runs = [(analyze(), call_cost(read).cpu_s) for _ in range(count)]
+    ratio, cost = median(one.cpu_s / read_s for one, read_s in runs), runs[0][0]
     show(
         "a robot's well, cold, CPU",
         f"{cost.cpu_s:.1f} s, {ratio:.2f}x reading, {cost.peak_mb:.0f} MB",
@@ -173,6 +150,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--heartcv", metavar="PYTHON", help="a Python that has HeartCV")
     parser.add_argument("--wells", type=int, default=96)
+    parser.add_argument("--runs", type=int, default=3, help="of each path; the median counts")
     options = parser.parse_args()
     with TemporaryDirectory() as name:
         scratch = Path(name)
@@ -180,14 +158,13 @@ def main() -> None:
         def analyze(source: Path, *flags: str) -> Cost:
             return command_cost([*STAVOS, "analyze", source, "--out", scratch / "out", *flags])
 
-        bare, floor = beside_floor(lambda: analyze(CLIPS[4], "--no-media"), 5)
+        bare, floor = beside_floor(lambda: analyze(CLIPS[4], "--no-media"), options.runs)
         show("analyze --no-media, cold, CPU", f"{times(bare.cpu_s, floor)}, {bare.peak_mb:.0f} MB")
-        full, floor = beside_floor(lambda: analyze(CLIPS[4]), 5)
+        full, floor = beside_floor(lambda: analyze(CLIPS[4]), options.runs)
         show("analyze with GIFs, cold, wall", f"{times(full.wall_s, floor)}, {full.peak_mb:.0f} MB")
-        well, floor = beside_floor(lambda: one_more_well(scratch), 3)
-        well_s = well.cpu_s
-        show("screen, one more well, CPU", times(well_s, floor))
-        well, floor = beside_floor(lambda: one_more_well(scratch, "--rhythm-only"), 3)
+        well, floor = beside_floor(lambda: one_more_well(scratch), options.runs)
+        show("screen, one more well, CPU", times(well.cpu_s, floor))
+        well, floor = beside_floor(lambda: one_more_well(scratch, "--rhythm-only"), options.runs)
         show("the same with --rhythm-only", times(well.cpu_s, floor))
         two, one = (screen_cost(scratch, options.wells, cores) for cores in (2, 1))
         show(
@@ -196,9 +173,6 @@ def main() -> None:
         )
         if options.heartcv:
             against_heartcv(options.heartcv, scratch)
-        if find_spec("torch"):
-            paper_s = papers_way_s()
-            show("the paper's way, CPU", f"{paper_s:.0f} s, {paper_s / well_s:.0f}x one more well")
 
         write_video(
             scratch / "long.avi",
@@ -211,7 +185,7 @@ def main() -> None:
             f"{long.cpu_s:.1f} s, {long.cpu_s / bare.cpu_s:.1f}x 208, {long.peak_mb:.0f} MB",
         )
         folder = robots_well(scratch)
-        against_reading(folder, lambda: analyze(folder, "--no-media"))
+        against_reading(folder, lambda: analyze(folder, "--no-media"), options.runs)
         shutil.rmtree(folder)
         over_grpc()
     show("stavos --help, wall", f"{command_cost([*STAVOS, '--help'], 5).wall_s:.2f} s")

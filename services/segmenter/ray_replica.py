@@ -14,12 +14,10 @@ from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 from stavos.arrays import Array
 from stavos.errors import CancelledError, OverloadedError, StavosError, UnavailableError
 from stavos.heart.observation import Crop, Description, Tracking
-from stavos.networks.backend import LocalBackend, Models
+from stavos.networks.backend import BATCH_CLIPS, LocalBackend, Models
 from stavos.runtime.process import use_one_thread
 from stavos.settings import File
 
-#: Clips in one batch. A GPU wants many frames; a CPU gains from few, and its replicas share work.
-_BATCH = {"cuda": 64, "cpu": 4}
 #: Clips in hand for each replica, above which one more starts. A gateway has only as many in hand
 #: as it has workers, and most of those are at other stages.
 TARGET_CLIPS = 2
@@ -33,7 +31,7 @@ class Replica:
         if private:
             keep_replica_port_on_loopback()
         self._backend = LocalBackend(models)
-        self._batched.set_max_batch_size(_BATCH[models.device])  # type: ignore[attr-defined]
+        self._batched.set_max_batch_size(BATCH_CLIPS[models.device])  # type: ignore[attr-defined]
         # The first run is the slow one, and a replica is ready only once this returns.
         model = self._backend.model
         frames = np.zeros((3, model.crop_px, model.crop_px, 3 if model.in_colour else 1), np.uint8)
@@ -81,7 +79,7 @@ def keep_replica_port_on_loopback() -> None:
 
 
 def replicas(models: Models, least: int, most: int, *, private: bool) -> Any:
-    batch = _BATCH[models.device]
+    batch = BATCH_CLIPS[models.device]
     deployment = serve.deployment(
         name="segmenter",
         autoscaling_config={

@@ -45,6 +45,8 @@ from stavos.storage.results import MASKS, read_table
 if TYPE_CHECKING:
     import pandas
 
+    from stavos.networks.sharing import SharedModel
+
 
 @dataclass(frozen=True)
 class Analysis:
@@ -152,15 +154,36 @@ class LocalStages:
         return render_blastocyst(image, labels, found)
 
 
+@dataclass(frozen=True)
+class _SharingStages(LocalStages):
+    """The segmenter runs in the process at `owner`."""
+
+    owner: str = ""
+
+    @cached_property
+    def _shared(self) -> "SharedModel":
+        from stavos.networks.sharing import SharedModel
+
+        return SharedModel(self.owner, self.models)
+
+    def describe(self) -> Description:
+        return self._shared.description
+
+    def segment(self, crop: Crop) -> tuple[Tracking, str]:
+        return self._shared.segment(crop), self.describe().model_sha256
+
+
 @lru_cache(2)
-def _stages(models: Models, _changed_s: float) -> LocalStages:
-    return LocalStages(models)
+def _stages(models: Models, owner: str, _changed_s: float) -> LocalStages:
+    return _SharingStages(models, owner) if owner else LocalStages(models)
 
 
-def local_stages(models: Models) -> LocalStages:
+def local_stages(models: Models, owner: str = "") -> LocalStages:
     """Loaded once for as long as the weights on disk stay the same."""
     paths = (Path(models.heart), models.blastocyst)
-    return _stages(models, sum(path.stat().st_mtime for path in paths if path and path.exists()))
+    return _stages(
+        models, owner, sum(path.stat().st_mtime for path in paths if path and path.exists())
+    )
 
 
 def analyze(
@@ -170,11 +193,13 @@ def analyze(
     name: str = "",
     model: str = "compact",
     device: str = "cpu",
+    owner: str = "",
     **settings: Any,
 ) -> Analysis:
     """Analyse a video, a stack, a folder or list of frames, or an array; and write it to `out`.
 
-    `settings` are the fields of `Settings`, and `guide` may be a path.
+    `settings` are the fields of `Settings`, and `guide` may be a path. `owner` is the address
+    of a `model_owner`, where several processes share one GPU.
     """
     if out is not None:
         check_writable(Path(out), RECORDING_FILES)
@@ -188,7 +213,9 @@ def analyze(
         )
         if out is not None and not chosen.corrections:
             chosen = as_reviewed(Path(out), chosen, recording.files)
-    hearts, files = analyze_hearts(local_stages(Models(str(model), device)), recording, chosen)
+    hearts, files = analyze_hearts(
+        local_stages(Models(str(model), device), owner), recording, chosen
+    )
     analysis = Analysis(hearts, {one.name: one.content for one in files})
     if out is not None:
         analysis.save(out)

@@ -1,10 +1,11 @@
 """What must not be pooled, and what must not be claimed."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -300,3 +301,40 @@ def test_neither_the_order_nor_a_plates_own_level_changes_a_test(order, factor):
         [one.p_value for one in groups_of(each).values()][1:] for each in (plate, changed)
     )
     assert second == pytest.approx(first)
+
+
+@given(st.data())
+@settings(max_examples=30, phases=[Phase.generate])
+def test_any_small_experiment_has_a_row_for_each_well_and_no_crash(data):
+    """However few of its wells were filmed, beat or are in the map."""
+    sources = [
+        f"{plate}{well}{loop}"
+        for plate in ("", "p2/")
+        for well in ("A01", "A02", "B01", "fish")
+        for loop in ("", "_loop1")
+    ]
+    outcomes = st.sampled_from(
+        [140, 90, 0, *(Summary(one, "") for one in (Status.FAILED, Status.EMPTY))]
+    )
+    rates = data.draw(st.dictionaries(st.sampled_from(sources), outcomes))
+    rows = st.lists(
+        st.sampled_from(["A1,DMSO,0,wt,", "A2,drug,1,,x", "B1,drug,2,mut,", "B2,,,,"]),
+        min_size=1,
+        unique=True,
+    )
+    lines = data.draw(
+        st.just([]) | rows.map(lambda some: ["well,compound,dose,line,exclude", *some])
+    )
+    by = data.draw(
+        st.sampled_from([(), "folder", "plate", *["line", "compound,dose"] * bool(lines)])
+    )
+    plate = screen_of(
+        rates,
+        lines,
+        by=by,
+        control=data.draw(st.sampled_from([None, "wt"])),
+        baseline_loop=data.draw(st.sampled_from([None, 0, 1])),
+    )
+    with patch("stavos.reports.figures.Figure.savefig"):
+        files = render_screen(plate, compare_wells(plate))
+    assert sorted(read_table(files[0].content).source) == sorted(rates)

@@ -74,3 +74,12 @@ def test_weak_and_strong_beats_of_a_frame_that_was_never_trained_on(data, ef_per
     result = examine_frames(frames, guide=(0, mask))
     assert result.summary.ef_percent == pytest.approx(true_ef, abs=4)
     assert np.mean([iou(result.mask(index), masks[index]) for index in range(40)]) >= 0.95
+
+
+@pytest.mark.parametrize("guided", [True, False])
+def test_a_very_weak_beat_is_not_taken_for_none(data, guided):
+    frame, mask = outline("N0080", "ed")
+    frames, _, true_ef = warped_beats(video("N0080")[frame], mask, 5)
+    summary = examine_frames(frames, 12.0, (0, mask) if guided else None).summary
+    assert summary.status != "no_beat"
+    assert not guided or summary.ef_percent == pytest.approx(true_ef, abs=2)

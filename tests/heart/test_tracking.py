@@ -1,16 +1,20 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
+import stavos
 from stavos.embedded import LocalStages
-from stavos.errors import CancelledError
+from stavos.errors import CancelledError, InputError
 from stavos.heart.tracking import propagate
 from stavos.imaging.geometry import iou
 from stavos.networks.backend import LocalBackend, Models
 from stavos.networks.loading import load_model
 from stavos.networks.paths import WEIGHTS
+from stavos.networks.sharing import model_owner
 from stavos.recordings.recording import Recording
+from stavos.runtime.pools import process_pool, submit
 from stavos.settings import Settings
 
 
@@ -88,3 +92,15 @@ def test_the_count_of_key_frames_is_what_the_network_saw(crops):
         model, [replace(crops[0], frames=np.tile(crops[0].frames, (5, 1, 1, 1)))]
     )
     assert tracking.key_frame_count == sum(rows) + 1 < len(tracking.masks) / 3
+
+
+def test_workers_that_share_one_model_get_their_own_results(small_video):
+    analyze = partial(stavos.analyze, small_video)
+    with model_owner() as owner, process_pool(2) as pool:
+        shared = [submit(pool, partial(analyze, owner=owner, fps=fps)) for fps in (15, 20)]
+        efs = [(one.result().summary.fps, one.result().summary.ef_percent) for one in shared]
+        with pytest.raises(InputError, match="model nowhere"):
+            analyze(owner=owner, model="nowhere")
+    assert efs == [
+        (fps, pytest.approx(analyze(fps=fps).summary.ef_percent, abs=0.1)) for fps in (15, 20)
+    ]

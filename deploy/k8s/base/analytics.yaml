@@ -16,7 +16,7 @@ spec:
             - configMapRef: {name: stavos}
           resources:
             requests: {cpu: 100m, memory: 256Mi}
-            limits: {cpu: "2", memory: 1Gi}
+            limits: {cpu: "2", memory: 2Gi}
 ---
 apiVersion: v1
 kind: Service

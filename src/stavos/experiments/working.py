@@ -11,6 +11,7 @@ from concurrent.futures import (
     wait,
 )
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -71,12 +72,24 @@ def maker_of(job: Screening) -> str:
 def analyze_all(
     job: Screening, waiting: list[Found], stamps: dict[str, str]
 ) -> Iterator[tuple[Found, tuple[Summary, ...]]]:
+    with ExitStack() as running:
+        owner = ""
+        if waiting and job.device == "cuda" and not job.settings.rhythm_only:
+            from stavos.networks.sharing import model_owner
+
+            owner = running.enter_context(model_owner())
+        yield from _analyze_all(job, owner, waiting, stamps)
+
+
+def _analyze_all(
+    job: Screening, owner: str, waiting: list[Found], stamps: dict[str, str]
+) -> Iterator[tuple[Found, tuple[Summary, ...]]]:
     width = job.workers or (_SERVER_THREADS if job.server else core_count())
     left, crashes = deque(waiting), Counter[str]()
     while left:
         running: dict[Future[tuple[Summary, ...]], Found] = {}
         pool, stopping = _pool(job, min(width, len(left))), threading.Event()
-        analyze = partial(_analyze, job, stopping if job.server else None)
+        analyze = partial(_analyze, job, owner, stopping if job.server else None)
         try:
             while left or running:
                 busy = [crashes[one.place.name] for one in running.values()]
@@ -104,7 +117,7 @@ def _pool(job: Screening, width: int) -> Executor:
 
 
 def _analyze(
-    job: Screening, stopping: threading.Event | None, one: Found, stamp: str
+    job: Screening, owner: str, stopping: threading.Event | None, one: Found, stamp: str
 ) -> tuple[Summary, ...]:
     try:
         settings = vars(one.settings(job.settings))
@@ -117,7 +130,12 @@ def _analyze(
             from stavos.embedded import analyze
 
             made = analyze(
-                one.paths, name=one.source, model=job.model, device=job.device, **settings
+                one.paths,
+                name=one.source,
+                model=job.model,
+                device=job.device,
+                owner=owner,
+                **settings,
             )
             files = [File(*file) for file in made.files.items()]
     except (UnavailableError, OverloadedError, UnauthenticatedError):

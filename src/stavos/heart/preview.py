@@ -4,12 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
-from imagecodecs import jpeg8_encode
 
 from stavos.arrays import Array, Floats
 from stavos.heart.observation import Activity, Crop, Observation, Preview
 from stavos.heart.rhythm.events import read_rhythm
 from stavos.imaging.geometry import Window, compose, invert, scale_of
+from stavos.imaging.jpeg import to_jpeg
 from stavos.recordings.footage import Footage
 
 PREVIEW_ZOOM = 1.4
@@ -33,7 +33,7 @@ def preview_of(footage: Footage, observation: Observation, media: bool) -> Previ
     def jpeg(index: int) -> bytes:
         picture = expose(footage.piece(index, placements[index], size_px))
         _blacken_outside(picture, placements[index], footage.shape)
-        return bytes(jpeg8_encode(picture, 88))
+        return to_jpeg(picture, 88)
 
     with ThreadPoolExecutor(2 if media else 1) as pool:
         return Preview(tuple(pool.map(jpeg, indexes)), indexes, window, start)

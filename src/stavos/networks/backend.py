@@ -13,6 +13,9 @@ from stavos.networks.loading import load_model
 from stavos.runtime.extras import require_extra
 from stavos.settings import File
 
+#: Clips in one batch. A GPU wants many frames; a CPU gains from few, and its replicas share work.
+BATCH_CLIPS = {"cuda": 64, "cpu": 4}
+
 
 @dataclass(frozen=True)
 class Models:

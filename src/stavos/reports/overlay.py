@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import cv2
 import numpy as np
-from imagecodecs import jpeg8_decode
 from PIL import Image, ImageDraw
 
 from stavos.arrays import Array
 from stavos.heart.observation import TRACKED, Examined, Observation
 from stavos.imaging.geometry import compose, invert, scale_of
+from stavos.imaging.jpeg import from_jpeg
 from stavos.outlines.writing import polygon_of
 from stavos.reports.drawing import (
     INK,
@@ -30,7 +30,7 @@ def overlay_frames(heart: Examined, frames: Array) -> Iterator[Image.Image]:
     observation, preview = heart.observation, heart.preview
     jpegs, size = (
         dict(zip(preview.indexes.tolist(), preview.jpegs, strict=True)),
-        len(jpeg8_decode(preview.jpegs[0])),
+        len(from_jpeg(preview.jpegs[0])),
     )
     bar_px, placements = size // 14 + 6, preview.placements(observation, size)
     footer = _footer(observation, size, bar_px, scale_of(placements[0]))
@@ -40,8 +40,7 @@ def overlay_frames(heart: Examined, frames: Array) -> Iterator[Image.Image]:
     }
 
     def picture(index: int) -> Image.Image:
-        pixels = jpeg8_decode(jpegs[index])
-        pixels = np.concatenate([pixels if pixels.ndim == 3 else cv2.merge([pixels] * 3), footer])
+        pixels = np.concatenate([from_jpeg(jpegs[index]), footer])
         for chamber, (masks, own) in crops.items():
             doubted = (
                 chamber == "ventricle" and heart.measurements.shapes.confidence[index] < TRACKED

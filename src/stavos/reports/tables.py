@@ -9,7 +9,6 @@ from io import BytesIO
 import cv2
 import numpy as np
 import tifffile
-from imagecodecs import zlibng_encode
 
 from stavos import __version__
 from stavos.heart.observation import TRACKED, Examined, Measurements, Observation
@@ -75,10 +74,10 @@ def masks_file(heart: Examined, chamber: str) -> File:
     """Strips that the chamber does not reach are compressed once, not in every frame."""
     observation, tracking, fps = heart.observation, heart.trackings.get(chamber), heart.summary.fps
     height, width = observation.height_px, observation.width_px
+    deflate = tifffile.TIFF.COMPRESSORS[tifffile.COMPRESSION.ADOBE_DEFLATE]
     starts = range(0, height, _STRIP_ROWS)
     blank = {
-        rows: bytes(zlibng_encode(bytes(rows * width)))
-        for rows in (_STRIP_ROWS, height - starts[-1])
+        rows: bytes(deflate(bytes(rows * width))) for rows in (_STRIP_ROWS, height - starts[-1])
     }
 
     def strips() -> Iterator[bytes]:
@@ -96,7 +95,7 @@ def masks_file(heart: Examined, chamber: str) -> File:
                     strip, offset = np.zeros((count, width), np.uint8), top - start
                     reached = rows[max(-offset, 0) : count - offset]
                     strip[max(offset, 0) :][: len(reached)] = reached
-                    yield bytes(zlibng_encode(strip.tobytes(), level=2))
+                    yield bytes(deflate(strip.tobytes(), level=1))
                 else:
                     yield blank[count]
 

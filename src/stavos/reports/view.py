@@ -7,13 +7,13 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from imagecodecs import jpeg8_decode
 from markupsafe import Markup
 
 from stavos.arrays import Floats
 from stavos.heart.observation import TRACKED, Examined
 from stavos.heart.preview import stretches
 from stavos.imaging.geometry import Window, compose, invert
+from stavos.imaging.jpeg import from_jpeg
 from stavos.outlines.writing import polygon_of
 from stavos.reports.charts import Chart
 from stavos.reports.drawing import BLUE, INK, ORANGE, PURPLE, VERMILION, padded_range
@@ -35,7 +35,7 @@ def event_name(kind: str) -> str:
 
 def view_of(heart: Examined) -> View:
     seen, preview, found = heart.observation, heart.preview, heart.measurements
-    size, shown = len(jpeg8_decode(preview.jpegs[0])), stretches(seen, preview.start)
+    size, shown = len(from_jpeg(preview.jpegs[0])), stretches(seen, preview.start)
     jpegs = dict(zip(preview.indexes.tolist(), preview.jpegs, strict=True))
     frames = sorted({frame for _, some in shown for frame in some.tolist()})
     placements, outlines = preview.placements(seen, size), {frame: {} for frame in frames}  # type: ignore[var-annotated]

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from imagecodecs import jpeg8_encode
-
 from stavos import __version__
 from stavos.arrays import Array
 from stavos.embedded import LocalStages, local_stages
@@ -16,6 +14,7 @@ from stavos.experiments.finding import Found, find_recordings
 from stavos.experiments.resuming import keep
 from stavos.heart.analysis import analyze_hearts
 from stavos.imaging.geometry import shrink
+from stavos.imaging.jpeg import to_jpeg
 from stavos.networks.backend import Models
 from stavos.networks.paths import finder_path
 from stavos.recordings import open_recording
@@ -40,9 +39,7 @@ class Opened:
 
     def jpeg(self, frame: int) -> bytes:
         picture = self.footage.at_hand(frame)
-        return bytes(
-            jpeg8_encode(self.expose(shrink(picture, -(-max(picture.shape) // _LARGEST_PX))), 90)
-        )
+        return to_jpeg(self.expose(shrink(picture, -(-max(picture.shape) // _LARGEST_PX))), 90)
 
 
 class Recordings:

@@ -5,8 +5,9 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -16,19 +17,25 @@ T = TypeVar("T")
 
 
 def process_pool(width: int) -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(width, multiprocessing.get_context("spawn"), _start_worker)
+    return ProcessPoolExecutor(width, multiprocessing.get_context("spawn"), start_worker)
 
 
 def submit(pool: Executor, work: Callable[..., T], *arguments: Any) -> Future[T]:
-    """A worker starts on demand, and would first import a script that has no guard against that."""
+    with script_hidden():  # a worker starts on demand
+        return pool.submit(work, *arguments)
+
+
+@contextmanager
+def script_hidden() -> Iterator[None]:
+    """A new process would first import the user's script, which may have no guard against that."""
     main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
     try:
-        return pool.submit(work, *arguments)
+        yield
     finally:
         sys.modules["__main__"] = main
 
 
-def _start_worker() -> None:
+def start_worker() -> None:
     def follow_parent() -> None:
         parent = multiprocessing.parent_process()
         assert parent

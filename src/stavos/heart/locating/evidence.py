@@ -14,8 +14,9 @@ from stavos.heart.rhythm.beats import CONVINCING, Beats
 _TRACE_PX, _SHAKE_PX, _WALL_PX = 0.05, 0.13, 0.18
 #: A twitch shifts this far, and changes the square root of light by this much.
 _TWITCH_PX, _TWITCH = 0.3, 0.01
-#: A place stands alone if it changes this many times as much as the rest of the frame.
-_ALONE = 10
+#: A place stands alone if it changes this many times as much as the rest of the frame. Convincing
+#: beats on a steady stage need only the second.
+_ALONE, _WEAK = 10, 2.5
 #: As shares of the picture's contrast, these could hide a faint heart: noise over so many frames,
 #: change that was no beat, and a beat of the stage or the lamp that was taken out.
 _NOISE, _NOISE_FRAMES, _CHANCE, _DROWNED = 0.3, 120, 0.1, 0.06
@@ -39,7 +40,13 @@ def activity_at(
         alone = np.percentile(maps.changing[cells], 90) > _ALONE * usual and here > _TRACE_PX
         twitches = here > _TWITCH_PX and site.power > _TWITCH**2
         return Activity.UNCLEAR if alone or twitches else Activity.STILL
-    if here < max(min(_SHAKE_PX, _ALONE / 2 * elsewhere), sway_px / 2):
+    # A weak heart moves its wall no further than shaking does, but little else moves with it.
+    apart = (
+        _WEAK
+        if beats.is_convincing and here > _TRACE_PX and not sway_px > _TRACE_PX
+        else _ALONE / 2
+    )
+    if here < max(min(_SHAKE_PX, apart * elsewhere), sway_px / 2):
         return Activity.STILL
     if guided and beats.evidence > CONVINCING / 2:
         return Activity.BEATING
