@@ -162,6 +162,8 @@ def write_video(
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate, options)
         assert isinstance(stream, av.VideoStream)
+        # x264 gives other bytes on another number of threads.
+        stream.codec_context.thread_count = 1
         stream.height, stream.width = frames.shape[1:3]
         stream.time_base = stream.codec_context.time_base = tick
         stream.pix_fmt = {"mjpeg": "yuvj420p", "ffv1": "bgr0"}.get(codec, "yuv420p")

@@ -25,6 +25,7 @@ from stavos.reports.curve_axis import CurveAxis, foremost_curves
 from stavos.reports.drawing import BLUE, INK, VERMILION, padded_range
 from stavos.reports.methods import methods
 from stavos.reports.screen_tables import GroupKey, key_of, screen_tables
+from stavos.results import Status
 from stavos.settings import File
 from stavos.storage.results import heart_folder
 
@@ -61,7 +62,8 @@ def _page(experiment: Experiment, statistics: Statistics, figures: list[str]) ->
         plate.wells, experiment.placed, keys, strict=True
     ):
         title = one.place.name + f" heart {one.heart}" * ((one.summary.heart_count or 0) > 1)
-        members[loop, background, name] += [] if at.excluded else [title]
+        counts = not at.excluded and one.summary.status in (Status.BEATING, Status.NO_BEAT)
+        members[loop, background, name] += [title] if counts else []
         wells.append(
             {
                 "name": title,
@@ -71,7 +73,7 @@ def _page(experiment: Experiment, statistics: Statistics, figures: list[str]) ->
                 "loop": one.place.loop,
                 "treatment": group_name(background, name),
                 "control": is_control,
-                "hits": [] if at.excluded else hits.get((loop, background, name), []),
+                "hits": hits.get((loop, background, name), []) if counts else [],
                 "excluded": at.excluded,
                 "reviewed": one.reviewed,
                 "status": one.summary.status,
