@@ -60,13 +60,18 @@ def test_every_query_names_metrics_that_a_running_screen_exports(servers, small_
         ]
         client.wait(jobs[-1])
     eventually(lambda: query('stavos_verdicts_total{status="beating"} == 8'))
-    seen = (
-        examine(LocalStages(), open_recording(small_video), Settings())
-        .hearts[0]
-        .tracking.key_frame_count
-    )
-    assert seen <= 45
-    eventually(lambda: query(f"stavos_frames_segmented_total == 8 * {seen}"))
+    passes = []
+
+    class Counting(LocalStages):
+        def segment(self, crop):
+            tracking, model_sha256 = super().segment(crop)
+            passes.append(tracking.key_frame_count)
+            return tracking, model_sha256
+
+    examine(Counting(), open_recording(small_video), Settings())
+    assert len(passes) >= 2  # both chambers
+    assert max(passes) <= 45
+    eventually(lambda: query(f"stavos_frames_segmented_total == 8 * {sum(passes)}"))
     assert query('max_over_time(stavos_screen_jobs{progress="left"}[5m]) > 0')
     assert query("max_over_time(stavos_queue_depth[5m]) > 0")
     assert len(query("count by (instance) (stavos_requests_total)")) == 5

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from stavos.heart.rhythm.beats import Beats
@@ -36,6 +36,7 @@ def test_drift_and_scale_change_nothing(rate, drift, scale, seed):
 
 
 @given(st.floats(40, 120), st.floats(0.3, 1.6), st.floats(0, 6.28))
+@example(49, 0.71875, 0.1875)
 def test_a_second_stroke_elsewhere_in_the_picture_is_no_beat(rate, second, phase):
     turn = 2 * np.pi * rate / 60 * TIMES
     values = np.column_stack([np.sin(turn), second * np.sin(2 * turn + phase)])

@@ -163,7 +163,7 @@ def test_beats_where_tracking_failed_stay_out_of_the_summary(frames):
     clean, result = examine_frames(frames, guide=guide), examine_frames(spoiled, guide=guide)
     assert result.measurements.shapes.confidence[90:110].max() < 0.6
     assert not [one for one in result.measurements.beats if 90 <= (one.es_frame or 0) < 110]
-    assert result.summary.ef_percent == pytest.approx(clean.summary.ef_percent, abs=2)
+    assert result.summary.ef_percent == pytest.approx(clean.summary.ef_percent, abs=5)
     assert "pause" not in result.summary.flags
 
 

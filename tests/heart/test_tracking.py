@@ -98,7 +98,7 @@ def test_workers_that_share_one_model_get_their_own_results(small_video):
     analyze = partial(stavos.analyze, small_video)
     with model_owner() as owner, process_pool(2) as pool:
         shared = [submit(pool, partial(analyze, owner=owner, fps=fps)) for fps in (15, 20)]
-        efs = [(one.result().summary.fps, one.result().summary.ef_percent) for one in shared]
+        efs = [(round(one.result().summary.fps), one.result().summary.ef_percent) for one in shared]
         with pytest.raises(InputError, match="model nowhere"):
             analyze(owner=owner, model="nowhere")
     assert efs == [

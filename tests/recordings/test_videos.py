@@ -91,7 +91,7 @@ def test_too_many_frames_are_refused_from_the_header(small_video, tmp_path):
 def test_crops_are_alike_when_the_cache_is_too_small(small_video, monkeypatch):
     placements = np.tile(Window(80, 60, 90).placement(48), (45, 1, 1))
     whole = Footage(open_recording(small_video)).crops(placements, 48).astype(int)
-    monkeypatch.setattr(footage_module, "CACHE_BYTES", 1_000_000)
+    monkeypatch.setattr(footage_module, "CACHE_BYTES", 2_000_000)  # for frames of half the size
     reduced = Footage(open_recording(small_video))
     coarse = reduced.crops(placements, 48)  # each has its own exposure
     assert 0 < np.abs(coarse * (whole.mean() / coarse.mean()) - whole).mean() < 3

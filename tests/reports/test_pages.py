@@ -145,7 +145,7 @@ def test_back_in_firefox(plate):
         send("Back")
         shows("B02_LO1", "ef_percent")
         send("SwitchToFrame", id=0)
-        eventually(lambda: run("return document.body.textContent") == "B02_LO1")
+        eventually(lambda: run("return document.body?.textContent") == "B02_LO1")
         send("SwitchToFrame", id=None)
         send("Navigate", url="about:blank")
         send("Back")

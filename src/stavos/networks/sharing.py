@@ -64,7 +64,7 @@ class _Owner(BaseManager):
     pass
 
 
-_Owner.register("batcher", _batcher)
+_Owner.register("batcher", _batcher, exposed=("describe", "segment"))
 
 
 @contextmanager

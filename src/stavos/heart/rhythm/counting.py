@@ -68,16 +68,21 @@ def _settled(
     times_s: Floats, signals: Floats, period_s: float, pairs: Beats | None = None
 ) -> tuple[Beats, Motion, Floats]:
     """With `pairs`, no beats unless there are two to each of those, about as like each other."""
+
+    def will_do(found: Beats) -> bool:
+        return not pairs or (
+            len(found.times_s) >= 1.6 * len(pairs.times_s)
+            and found.likeness >= 0.7 * pairs.likeness
+        )
+
     beats, mean_beat = fit_beats(motion := Motion(times_s, signals, period_s))
-    if pairs and (
-        len(beats.times_s) < 1.6 * len(pairs.times_s) or beats.likeness < 0.7 * pairs.likeness
-    ):
+    if not will_do(beats):
         return NO_BEATS, motion, mean_beat
     if beats.rate_bpm:  # a beat lasts no longer than the shorter intervals
         brief_s = float(np.percentile(beats.intervals_s, 20))
         if abs(brief_s / period_s - 1) > UNEVEN:
             again, mean_again = fit_beats(brief := Motion(times_s, signals, brief_s))
-            if again.evidence > beats.evidence:
+            if again.evidence > beats.evidence and will_do(again):
                 return again, brief, mean_again
     return beats, motion, mean_beat
 
