@@ -39,6 +39,7 @@ class Observation:
     um_per_px: float | None = None
     temperature_c: float | None = None
     truncated: bool = False
+    #: Those that repeat the one before, or show nothing.
     frozen_frames: tuple[int, ...] = ()
     heart_count: int | None = None
     x_px: float | None = None

@@ -20,7 +20,7 @@ from stavos.heart.observation import (
 )
 from stavos.heart.preview import PREVIEW_ZOOM, mmode_of, preview_of
 from stavos.heart.rhythm.alternans import pictures_alternate
-from stavos.heart.rhythm.gaps import frozen_frames
+from stavos.heart.rhythm.gaps import blank_frames, frozen_frames
 from stavos.imaging.geometry import CROP_DIAMETERS, Window, compose, scale_of
 from stavos.imaging.steadying import SteadyView
 from stavos.recordings.footage import Footage
@@ -42,7 +42,8 @@ def prepare(
         raise InputError(
             f"{len(footage)} frames are too many for this model's {model.crop_px} px crop"
         )
-    view, frozen = SteadyView(footage), frozen_frames(footage.thumbnails)
+    view = SteadyView(footage)
+    frozen = frozen_frames(footage.thumbnails) | blank_frames(footage.thumbnails)
     subjects = find_subjects(footage, view, times_s, ~frozen, settings)
     counts = {Activity.BEATING: 1, Activity.EMPTY: 0}
     height, width = footage.shape

@@ -17,6 +17,8 @@ _BLIND_PERIODS = 0.35
 #: A noisy camera changes this share of its quietest pixels in each frame, and a frozen one changes
 #: this share as many.
 _NOISY, _FROZEN = 0.12, 0.1
+#: A frame with this share of the usual detail shows nothing, so it cannot show a pause.
+_BLANK = 0.15
 
 
 def frame_rate(times_s: Floats) -> float:
@@ -42,6 +44,14 @@ def frame_gaps(times_s: Floats, period_s: float = 0.0) -> list[Event]:
     return [
         Event("frame_gap", float(times_s[i]), float(steps[i] - usual)) for i in np.flatnonzero(lost)
     ]
+
+
+def blank_frames(thumbnails: Array) -> Array:
+    """For each frame: whether it lost nearly all detail, as when the focus or the lamp fails."""
+    detail = np.array(
+        [cv2.norm(cv2.Laplacian(one.astype(np.float32), cv2.CV_32F, ksize=5)) for one in thumbnails]
+    )
+    return np.asarray(detail < _BLANK * np.median(detail))
 
 
 def frozen_frames(thumbnails: Array) -> Array:
