@@ -259,8 +259,7 @@ def _compressed(rng: np.random.Generator, frames: Array, story: list[str]) -> Ar
     story.append(codec)
     even = frames[:, : frames.shape[1] // 2 * 2, : frames.shape[2] // 2 * 2]
     with TemporaryDirectory() as folder:
-        options = {"preset": "veryfast", "threads": "1", "g": str(rng.choice([12, 30, 250]))}
-        options["x264-params"] = "cpu-independent=1"  # or its bytes differ from run to run
+        options = {"preset": "veryfast", "g": str(rng.choice([12, 30, 250]))}
         write_video(
             path := Path(folder, "case.mkv"),
             np.ascontiguousarray(even),

@@ -3,6 +3,7 @@ from hypothesis import settings
 
 from stavos.phantom.film import Phantom, film, write_video
 from tests import processes, real
+from tests.browser import chromium
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -39,6 +40,12 @@ def run(capsys):
         return status, *capsys.readouterr()
 
     return call
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture

@@ -189,8 +189,7 @@ def test_grey_sixteen_bit_frames_give_the_same_rate(frames):
 @pytest.mark.parametrize("noise", [1, 4])
 def test_a_codecs_key_frames_are_no_heartbeat(frames, tmp_path, codec, noise):
     still = with_noise(np.stack([frames[30]] * 120), noise)
-    repeatable = {"x264-params": "cpu-independent=1"} if codec == "libx264" else None
-    write_video(tmp_path / "dead.mkv", still, np.arange(120) / FPS, codec, repeatable)
+    write_video(tmp_path / "dead.mkv", still, np.arange(120) / FPS, codec)
     summary = stavos.analyze(tmp_path / "dead.mkv").summary
     # Where a codec leaves next to no noise, its blocks change as much as a faint heart would.
     may_hide = noise == 1 or codec == "libx264"

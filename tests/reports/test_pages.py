@@ -12,18 +12,12 @@ from stavos.phantom.film import Phantom, film, write_video
 from stavos.reports.screen import render_screen
 from stavos.results import Status, Summary
 from stavos.storage.output import write_files
-from tests.browser import chromium, firefox, watched_page
+from tests.browser import firefox, watched_page
 from tests.processes import eventually
 
 expect = pytest.importorskip("playwright.sync_api").expect
 BASE = Phantom(seed=7, length_s=8, width_px=192, height_px=160, radius_px=28)
 DOSES = 0, 0.125, 1.25, 12.25, 125, 1250
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 @pytest.fixture

@@ -10,17 +10,11 @@ import tifffile
 
 import stavos
 from stavos.imaging.geometry import iou
-from tests.browser import chromium, watched_page
+from tests.browser import watched_page
 from tests.processes import eventually
 
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 @pytest.fixture

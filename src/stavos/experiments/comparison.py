@@ -13,7 +13,7 @@ from stavos.arrays import Array, Floats
 from stavos.experiments.artefacts import artefact_warnings
 from stavos.experiments.curves import fit_curves
 from stavos.experiments.describing import design_faults, design_warnings, withheld_warnings
-from stavos.experiments.normalising import Normalised, at_baseline, normalise
+from stavos.experiments.normalising import Normalised, change_percent, normalise
 from stavos.experiments.plate import (
     FALSE_DISCOVERY_RATE,
     FINDINGS,
@@ -70,7 +70,7 @@ def _of_reference(rows: pd.DataFrame, by_reference: pd.DataFrame) -> pd.DataFram
 
 def _spreads(normalised: Normalised, metrics: list[str], rows: pd.DataFrame) -> list[pd.DataFrame]:
     """For each row, of its beating controls on all plates: 1.4826 MAD, and the SD."""
-    living = normalised.controls[normalised.controls["arrest"] == 0]
+    living = normalised.beating_controls
     keys = [living[name] for name in _REFERENCE]
     each = living[metrics].groupby(keys)
     robust = (living[metrics] - 100).abs().groupby(keys).median() / stats.norm.ppf(0.75)
@@ -91,7 +91,7 @@ def _scores(
 ) -> Iterator[Score]:
     metrics, plate = experiment.metrics, experiment.plate
     raw = experiment.hearts.loc[hearts.index]
-    changes = 100 * (raw[metrics] / at_baseline(experiment, raw) - 1)
+    changes = change_percent(experiment, raw)
     robust, _ = _spreads(normalised, metrics, hearts)
     for metric in metrics:
         known, percent = raw[metric].notna().to_numpy(), hearts[metric].to_numpy()
@@ -130,9 +130,9 @@ def _groups(experiment: Experiment, normalised: Normalised) -> Iterator[Group]:
         **{f"{name}_share": each[name].mean() for name in FINDINGS},
     )
     metrics, controls = experiment.metrics, normalised.controls
-    living = controls[controls["arrest"] == 0]
+    living = normalised.beating_controls
     values = raw[metrics].join(embryos[list(FINDINGS)]).groupby(embryos["number"])
-    changes = 100 * (raw[metrics] / at_baseline(experiment, raw) - 1)
+    changes = change_percent(experiment, raw)
     robust, control_sd = (one[metrics] for one in _spreads(normalised, metrics, table))
     control_mean = _of_reference(table, living.groupby(_REFERENCE)[metrics].mean())[metrics]
     percent, sd = each[metrics].mean(), each[metrics].std()

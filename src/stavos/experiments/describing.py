@@ -34,8 +34,7 @@ def describe_design(experiment: Experiment) -> Iterator[str]:
     if len(loops) > 1:
         baseline = f"; each embryo is paired with itself in loop {design.baseline_loop}"
         yield f"{len(loops)} loops: {listed(loops)}" + baseline * (design.baseline_loop is not None)
-    by = ", ".join(design.by or ["compound", "dose", *experiment.levels])
-    yield f"{len(sizes)} groups, by {by}:"
+    yield f"{len(sizes)} groups, by {experiment.grouped_by}:"
     rows = sizes.reset_index(name="n").sort_values("is_control", ascending=False, kind="stable")
     for background, group, is_control, size in rows.head(_MOST_GROUPS).to_numpy().tolist():
         yield f"  {group_name(background, group)}: n = {size}" + ", control" * is_control
@@ -96,10 +95,7 @@ def design_warnings(experiment: Experiment, normalised: Normalised) -> Iterator[
             "These have no control of their own, and are compared with the others': "
             f"{listed(borrowing['background'].unique())}."
         )
-    later, living = (
-        embryos[embryos["tested"]],
-        normalised.controls[normalised.controls["arrest"] == 0],
-    )
+    later, living = embryos[embryos["tested"]], normalised.beating_controls
     counts, blocks = (
         living.groupby(["loop", "reference"]).size(),
         set(map(tuple, living[["loop", "reference", "stratum"]].to_numpy().tolist())),

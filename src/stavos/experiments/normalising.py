@@ -1,6 +1,7 @@
 """Each embryo's values against its own baseline, and against the controls of its own plate."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
@@ -23,6 +24,10 @@ class Normalised:
     #: Whether no plate holds both a control and another group, so that plates cannot be blocks.
     nested: bool
 
+    @cached_property
+    def beating_controls(self) -> pd.DataFrame:
+        return self.controls[self.controls["arrest"] == 0]
+
 
 def at_baseline(experiment: Experiment, rows: pd.DataFrame) -> pd.DataFrame:
     """For each row after its embryo's baseline loop, or else its first: the values then."""
@@ -38,6 +43,10 @@ def at_baseline(experiment: Experiment, rows: pd.DataFrame) -> pd.DataFrame:
     before = firsts.set_index("embryo").reindex(rows["embryo"]).set_index(rows.index)
     values = before[experiment.metrics].astype(float)
     return values.where(values > 0).where(rows["loop"] > before["loop"], axis=0)
+
+
+def change_percent(experiment: Experiment, rows: pd.DataFrame) -> pd.DataFrame:
+    return 100 * (rows[experiment.metrics] / at_baseline(experiment, rows) - 1)
 
 
 def paired(experiment: Experiment, rows: pd.DataFrame) -> pd.DataFrame:

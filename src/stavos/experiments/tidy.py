@@ -52,6 +52,10 @@ class Experiment:
         return sorted(self.hearts["loop"].unique().tolist())
 
     @property
+    def grouped_by(self) -> str:
+        return ", ".join(self.design.by or ["compound", "dose", *self.levels])
+
+    @property
     def shown_metrics(self) -> list[str]:
         """Those that were measured, with volumes in nl if every one is known so."""
         counts = self.hearts[self.metrics].gt(0).sum()

@@ -159,6 +159,8 @@ def write_video(
     rate = Fraction(1 / step_s).limit_denominator(1000)
     # AVI counts time in whole frames.
     tick = 1 / rate if path.suffix.lower() == ".avi" else Fraction(1, 1000)
+    if codec == "libx264":  # or its bytes differ from run to run
+        options = {"x264-params": "cpu-independent=1", **(options or {})}
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate, options)
         assert isinstance(stream, av.VideoStream)

@@ -18,7 +18,7 @@ from stavos.experiments.tidy import GROUP, Experiment
 from stavos.reports.charts import css
 from stavos.reports.curve_axis import CurveAxis, foremost_curves
 from stavos.reports.drawing import BLUE, GREEN, INK, ORANGE, PURPLE, SKY, VERMILION
-from stavos.reports.screen_tables import foremost, key_of
+from stavos.reports.screen_tables import key_of, measured_groups, rank_of
 from stavos.settings import File
 
 #: A figure shows at most so many groups, loops, curves or courses. The tables hold all.
@@ -57,7 +57,7 @@ def _drawn(experiment: Experiment, statistics: Statistics) -> Iterator[tuple[str
     loops, unit = experiment.loops, experiment.plate.plate_map.dose_unit
     members = experiment.embryos.groupby(GROUP).indices
     for metric in experiment.shown_metrics:
-        groups = foremost(statistics, metric, len(statistics.groups))
+        groups = measured_groups(statistics, metric)
         chosen = _chosen(groups, _GROUPS)
         rows = {
             key_of(one): experiment.embryos.iloc[members[key_of(one)]]
@@ -78,7 +78,7 @@ def _drawn(experiment: Experiment, statistics: Statistics) -> Iterator[tuple[str
 
 def _chosen(groups: Sequence[Group], most: int) -> list[tuple[str, str]]:
     """Backgrounds and names, in order: the controls, and those most sure to differ."""
-    ranked = sorted(groups, key=lambda one: (not one.is_control, one.p_value is None, one.p_value))
+    ranked = sorted(groups, key=rank_of)
     best = set(list(dict.fromkeys(key_of(one)[1:] for one in ranked))[:most])
     return [one for one in dict.fromkeys(key_of(one)[1:] for one in groups) if one in best]
 

@@ -102,12 +102,11 @@ def _statistics(experiment: Experiment, statistics: Statistics) -> list[str]:
         return []
     design, used = experiment.design, {one.test for one in statistics.groups}
     controls = listed(dict.fromkeys(one.group for one in statistics.groups if one.is_control))
-    by = ", ".join(design.by or ["compound", "dose", *experiment.levels])
     plates = experiment.hearts["plate"].nunique()
     lines = [
         (
             "The unit is the embryo, with the positions and hearts of one "
-            f"well averaged. Groups are by {_text(by)}."
+            f"well averaged. Groups are by {_text(experiment.grouped_by)}."
         ),
         f"The control is {_text(controls)}." if controls else "There is no control.",
     ]

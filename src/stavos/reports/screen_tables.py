@@ -32,13 +32,19 @@ def key_of(group: Group) -> GroupKey:
     return NO_LOOP if group.loop is None else group.loop, group.background, group.group
 
 
-def foremost(statistics: Statistics, metric: str, most: int) -> list[Group]:
+def measured_groups(statistics: Statistics, metric: str) -> list[Group]:
+    return [one for one in statistics.groups if one.metric == metric and one.measured_count]
+
+
+def rank_of(group: Group) -> tuple[bool, bool, float | None]:
+    """Controls come first, and then those most sure to differ."""
+    return not group.is_control, group.p_value is None, group.p_value
+
+
+def _foremost(statistics: Statistics, metric: str, most: int) -> list[Group]:
     """In their order: all of a metric's groups, or the controls and those most sure to differ."""
-    groups = [one for one in statistics.groups if one.metric == metric and one.measured_count]
-    ranks = sorted(
-        range(len(groups)),
-        key=lambda i: (not groups[i].is_control, groups[i].p_value is None, groups[i].p_value),
-    )
+    groups = measured_groups(statistics, metric)
+    ranks = sorted(range(len(groups)), key=lambda index: rank_of(groups[index]))
     return [groups[index] for index in sorted(ranks[:most])]
 
 
@@ -122,7 +128,7 @@ def _prism_tables(experiment: Experiment, statistics: Statistics) -> Iterator[Fi
     members, several = embryos.groupby(GROUP).indices, len(experiment.loops) > 1
     for metric in experiment.shown_metrics:
         values, columns = embryos[metric].to_numpy(), {}
-        for one in foremost(statistics, metric, _PRISM_COLUMNS):
+        for one in _foremost(statistics, metric, _PRISM_COLUMNS):
             name = group_name(one.background, one.group) + f", loop {one.loop}" * several
             own = values[members.get(key_of(one), [])]
             columns[name] = own[np.isfinite(own)].tolist()

@@ -106,6 +106,7 @@ class Results:
         """What the sheet says of each of a recording's hearts."""
         entry = self.entry(index)
         state = self.state(entry, decisions)
+        made = str(self.provenance(entry).get("settings", {}).get("corrections"))
         return [
             {
                 **entry.labels,
@@ -120,7 +121,7 @@ class Results:
                 "corrected": bool(own and own.outline) or any(one.removed for one in state.decided),
                 "seen": len(decisions),
                 "can_undo": bool(in_force(decisions, state.input_sha256)),
-                "made": str(self.provenance(entry).get("settings", {}).get("corrections")),
+                "made": made,
             }
             for heart, (summary, own) in enumerate(zip(state.summaries, state.own, strict=True), 1)
         ]
