@@ -13,7 +13,7 @@ import numpy as np
 from stavos.arrays import Array, Floats
 from stavos.heart.rhythm.beats import FASTEST_BPM, SLOWEST_BPM
 from stavos.imaging.geometry import shrink
-from stavos.imaging.steadying import SteadyView, predicted_changes
+from stavos.imaging.steadying import SteadyView, halve, predicted_changes
 
 #: Faster cameras' frames are averaged down to this, which still shows the fastest heart.
 _ENOUGH_FPS = 20.0
@@ -21,8 +21,8 @@ _ENOUGH_FPS = 20.0
 _STRETCH_S = 16.0
 #: A repeat counts if it stands this many standard errors above the place's own noise.
 _SIGNIFICANT = 5.0
-#: In thumbnail pixels: a wall shows between these sizes, noise below them and glare above.
-_FINE, _BROAD = 0.7, 3.0
+#: In cells: a wall is narrower than this, and glare is broader.
+_BROAD = 1.5
 #: A heart that fills the frame shows better in a thumbnail this many times smaller still. That one
 #: counts if it has this many times the power.
 _COARSE, _FILLING = 4, 2.0
@@ -55,7 +55,7 @@ class Maps:
             return 0 * self.repeating
         basis = np.linalg.qr(waves(self.times_s[within], beats_s, 2))[0].astype(np.float32)
         parts = (np.square(np.tensordot(basis.T, one[within], 1)).sum(0) for one in self.pictures)
-        power = _summed([pooled(part) for part in parts]) - basis.shape[1] * self.noise
+        power = _summed([_around(part) for part in parts]) - basis.shape[1] * self.noise
         return np.asarray(np.maximum(power, 0) / np.float32(within.sum()))
 
 
@@ -75,12 +75,13 @@ def _summed(scales: list[Array]) -> Array:
 
 
 def pooled(image: Array) -> Array:
-    """A thumbnail, with up to 128 channels, as the means around each cell."""
-    size = image.shape[1] // CELL, image.shape[0] // CELL
-    cells = cv2.resize(
-        image[: CELL * size[1], : CELL * size[0]], size, interpolation=cv2.INTER_AREA
-    )
-    return cv2.GaussianBlur(cells, (3, 3), 0)
+    """A thumbnail as the means around each cell."""
+    return _around(shrink(image, CELL))
+
+
+def _around(cells: Array) -> Array:
+    """With up to 128 channels."""
+    return cv2.GaussianBlur(cells, (3, 3), 0).reshape(cells.shape)
 
 
 def periodicity(view: SteadyView, times_s: Floats, shown: Array, nuisance: Floats) -> Maps:
@@ -115,34 +116,56 @@ def _stretches(times_s: Floats, shown: Array) -> Iterator[list[Array]]:
         yield groups[numbers[0] : numbers[-1] + 1]
 
 
-def _walls(picture: Array) -> Array:
-    return np.asarray(
-        cv2.GaussianBlur(picture, (3, 3), _FINE) - cv2.GaussianBlur(picture, (13, 13), _BROAD)
-    )
+def _walls(cells: Array) -> Array:
+    """In place."""
+    cells -= cv2.GaussianBlur(cells, (7, 7), _BROAD)
+    return cells
+
+
+def _whole_changes(still: Array) -> Array:
+    """Cells x R, orthonormal: `predicted_changes` of a thumbnail, as its walls show them."""
+    changes = predicted_changes(still).T.reshape(-1, *still.shape)
+    walls = np.stack([_walls(halve(np.ascontiguousarray(one))).ravel() for one in changes], 1)
+    return np.asarray(np.linalg.qr(walls)[0])
+
+
+def _group_means(values: Floats, groups: list[Array]) -> Floats:
+    sizes = np.array([len(group) for group in groups])
+    sums = np.add.reduceat(values[np.concatenate(groups)], sizes.cumsum() - sizes)
+    return np.asarray((sums.T / sizes).T)
 
 
 def _of_stretch(view: SteadyView, times_s: Floats, groups: list[Array], nuisance: Floats) -> Maps:
     firsts = np.array([group[0] for group in groups])
-    at_s, count = np.array([times_s[group].mean() for group in groups]), len(groups)
-    frames = [
-        view.frames(group).mean(0) if len(group) > 1 else view.frame(group[0]) for group in groups
-    ]
-    scales = [np.stack([_walls(frame) for frame in frames])]
-    if min(frames[0].shape) >= 8 * _COARSE:
-        scales.append(np.stack([_walls(shrink(frame, _COARSE)) for frame in frames]))
+    at_s, count = _group_means(times_s, groups), len(groups)
+    frames, still = (
+        np.empty((count, *view.halved(0).shape), np.float32),
+        view.frames(firsts[:: -(-count // 12)]).mean(0),
+    )
+    for frame, group in zip(frames, groups, strict=True):
+        frame[:] = (
+            np.mean(list(map(view.halved, group)), 0) if len(group) > 1 else view.halved(*group)
+        )
+    scales, stills = [frames], [still]
+    if min(still.shape) >= 8 * _COARSE:
+        scales.append(np.stack([shrink(frame, _COARSE) for frame in frames]))
+        stills.append(shrink(still, _COARSE))
     # Each jolt starts a new picture.
     parts = np.searchsorted(view.jolts[:8], firsts, "right")
     courses = [at_s - at_s.mean(), *(parts == part for part in np.unique(parts))]
-    courses += list(np.array([nuisance[group].mean(0) for group in groups]).T)
+    courses += list(_group_means(nuisance, groups).T)
     basis = np.linalg.qr(np.column_stack(courses))[0].astype(np.float32)
-    fixed = np.zeros(pooled(frames[0]).shape, bool)
+    for pictures in scales:
+        for picture in pictures:
+            _walls(picture)
+    fixed = np.zeros(frames[0].shape, bool)
     if view.moving:
         some = np.random.default_rng(0).permutation(count)[:24]
-        unsteadied = [_walls(view.frame(index, steady=False)) for index in firsts[some]]
-        fixed = pooled(np.var(unsteadied, 0)) < 0.5 * pooled(scales[0][some].var(0))
-    for pictures in scales:
+        unsteadied = [_walls(view.halved(index, steady=False)) for index in firsts[some]]
+        fixed = _around(np.var(unsteadied, 0)) < 0.5 * _around(frames[some].var(0))
+    for pictures, still in zip(scales, stills, strict=True):
         # What a shift, a turn, the lamp or the focus does to the whole picture is taken out too.
-        flat, whole = pictures.reshape(count, -1), predicted_changes(pictures.mean(0))
+        flat, whole = pictures.reshape(count, -1), _whole_changes(still)
         flat -= basis @ (basis.T @ flat)
         flat -= (flat @ whole) @ whole.T
 
@@ -179,7 +202,7 @@ def _spectra(pictures: Array, times_s: Floats, cycles: Floats) -> Array:
     )
     power = sum(np.square(flat.T @ part.astype(np.float32)) for part in (turns.real, turns.imag))
     images = np.reshape(power, (*pictures.shape[1:], -1))
-    return np.dstack([pooled(one) for one in np.array_split(images, -(-len(cycles) // 128), 2)])
+    return np.dstack([_around(one) for one in np.array_split(images, -(-len(cycles) // 128), 2)])
 
 
 def _repeat_weights(cycles: Floats, step_s: float, length_s: float) -> tuple[Floats, Array]:

@@ -1,0 +1,125 @@
+"""The rigid motion that takes a reference picture to each frame."""
+
+import math
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from stavos.arrays import Array, Floats
+from stavos.imaging.geometry import compose, pixel_grid
+
+IDENTITY: Floats = np.eye(2, 3)
+BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+#: Motion is real if undoing it removes this share of a frame's difference from the reference. A
+#: beat is no rigid motion, and undoing that removes little.
+_EXPLAINED = 0.45
+_PROBES = 12
+_MOST_STEPS, _SETTLED_PX = 12, 0.06
+#: Smoothed pictures this large are compared at every second pixel, which loses nothing.
+_LARGE_PX = 48
+
+
+class Registration:
+    def __init__(self, reference: Array) -> None:
+        self._reference, target = reference, _smooth(reference)
+        step = 1 + (min(reference.shape) >= _LARGE_PX)
+        self._grid = np.array([step, step, 1.0])
+        self._target = np.ascontiguousarray(target[::step, ::step])
+        self._solver = _solver(target, step)
+        self._middle = [(side - 1) / 2 for side in reference.shape[::-1]]
+
+    def motions(self, frame: Callable[[int], Array], changes: Floats) -> Floats | None:
+        """T x 2 x 3, or None if the picture holds still.
+
+        `changes` says roughly how far each frame is from the reference.
+        """
+        order, count = np.argsort(changes).tolist(), len(changes)
+        probes = {*order[-_PROBES // 2 :], *np.linspace(0, count - 1, _PROBES // 2, dtype=int)}
+        floor, explained = self._refine(frame(order[1]), IDENTITY, 0)[0], 0
+        for picture in map(frame, probes):
+            unlike = self._refine(picture, IDENTITY, 0)[0]
+            if unlike > 1.5 * floor and explained < 2:
+                explained += self._fit(picture, IDENTITY, 0)[0] < (1 - _EXPLAINED) * unlike
+        if explained < 2:
+            return None
+        motions, motion, usual = np.empty((count, 2, 3)), IDENTITY, 0.0
+        for index in range(count):
+            miss, motion = self._fit(frame(index), motion, 2 * usual)
+            usual = miss if index < 2 else 0.8 * usual + 0.2 * min(miss, 2 * usual)
+            motions[index] = motion
+        return motions
+
+    def _fit(self, frame: Array, last: Floats, good_enough: float) -> tuple[float, Floats]:
+        """The rigid motion from the reference to a frame, and the difference that it leaves."""
+        best = self._refine(frame, last)
+        for degrees in (0, *(range(15, 360, 15) if 0 < 2 * good_enough < best[0] else ())):
+            if best[0] <= good_enough:
+                break
+            turned = self._turned(np.radians(degrees))
+            window = cv2.createHanningWindow(frame.shape[::-1], cv2.CV_32F)
+            pair = (bands(image) * window for image in (self._reference, undo(frame, turned)))
+            shift, peak = cv2.phaseCorrelate(next(pair), next(pair))
+            if degrees == 0 or peak > 0.06:
+                start = compose(turned, np.column_stack([np.eye(2), shift]))
+                best = min(best, self._refine(frame, start), key=lambda fit: fit[0])
+        return best
+
+    def _turned(self, angle: float) -> Floats:
+        """About the picture's middle."""
+        return np.asarray(cv2.getRotationMatrix2D(self._middle, -math.degrees(angle), 1), float)
+
+    def _refine(
+        self, frame: Array, motion: Floats, steps: int = _MOST_STEPS
+    ) -> tuple[float, Floats]:
+        """Gauss-Newton steps, whose normal equations the reference alone fixes."""
+        smooth, target = _smooth(frame), self._target
+        for step in range(steps + 1):
+            seen = cv2.warpAffine(
+                smooth, motion * self._grid, target.shape[::-1], flags=BACKWARDS, borderValue=-1e6
+            )
+            shown = (seen > 0).view(np.uint8)
+            if step == steps:
+                break
+            error = cv2.subtract(seen, target, mask=shown)
+            # Capped, so that the beating heart does not pull the fit.
+            cap = 3 * cv2.norm(error, cv2.NORM_L1) / error.size + 1e-4
+            dx, dy, angle, _ = (self._solver @ error.clip(-cap, cap).ravel()).tolist()
+            change = self._turned(-angle)
+            change[:, 2] -= dx, dy
+            motion = compose(motion, change)
+            if max(abs(dx), abs(dy), abs(angle) * self._middle[0]) < _SETTLED_PX:
+                break
+        if (count := cv2.countNonZero(shown)) < 0.35 * shown.size:
+            return np.inf, IDENTITY
+        # The mean absolute difference, once brightness is matched.
+        total, wanted = (cv2.norm(one, cv2.NORM_L1, shown) for one in (seen, target))
+        return cv2.norm(seen * (wanted / total), target, cv2.NORM_L1, shown) / count, motion
+
+
+def _smooth(picture: Array) -> Array:
+    return cv2.GaussianBlur(picture, (5, 5), 1)
+
+
+def _solver(target: Array, step: int) -> Array:
+    """4 x pixels: from a difference at every `step`th pixel to its shift, turn and brightening."""
+    x, y = pixel_grid(*target.shape)
+    along_y, along_x = np.gradient(target)
+    turning = (x - x.mean()) * along_y - (y - y.mean()) * along_x
+    design = np.stack([along_x, along_y, turning, target])[:, ::step, ::step]
+    design = design.reshape(4, -1).astype(float)
+    # A few harsh edges, such as those of a burnt-in clock, must not outvote the rest.
+    edges = cv2.blur(np.hypot(along_x, along_y), (5, 5))[::step, ::step].ravel()
+    weighted = design / (1 + (edges / (1.5 * np.percentile(edges, 90) + 1e-6)) ** 4)
+    normal = weighted @ design.T
+    normal += np.diag(1e-3 * np.diag(normal) + 1e-6)
+    return np.asarray(np.linalg.inv(normal) @ weighted, np.float32)
+
+
+def undo(frame: Array, motion: Floats, shape: tuple[int, ...] | None = None) -> Array:
+    size = (shape or frame.shape)[::-1]
+    return cv2.warpAffine(frame, motion, size, flags=BACKWARDS, borderMode=cv2.BORDER_REPLICATE)
+
+
+def bands(image: Array) -> Array:
+    return np.asarray(cv2.GaussianBlur(image, (3, 3), 0) - cv2.blur(image, (9, 9)))
