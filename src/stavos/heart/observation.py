@@ -24,6 +24,7 @@ class Activity(StrEnum):
     STILL = auto()
     MURKY = auto()
     EMPTY = auto()
+    STALLED = auto()
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from stavos.arrays import Floats
+from stavos.arrays import Array, Floats
 from stavos.errors import InputError
 from stavos.heart.chambers.finder import Finder
 from stavos.heart.chambers.guides import Guided, Guides
 from stavos.heart.locating.search import Heart
-from stavos.heart.locating.subjects import find_subjects
+from stavos.heart.locating.subjects import Subject, find_subjects
 from stavos.heart.observation import (
     Activity,
     Description,
@@ -20,7 +20,8 @@ from stavos.heart.observation import (
 )
 from stavos.heart.preview import PREVIEW_ZOOM, mmode_of, preview_of
 from stavos.heart.rhythm.alternans import pictures_alternate
-from stavos.heart.rhythm.gaps import blank_frames, frozen_frames
+from stavos.heart.rhythm.freezes import frozen_frames, standstills
+from stavos.heart.rhythm.gaps import blank_frames
 from stavos.imaging.geometry import CROP_DIAMETERS, Window, compose, scale_of
 from stavos.imaging.steadying import SteadyView
 from stavos.recordings.footage import Footage
@@ -43,8 +44,7 @@ def prepare(
             f"{len(footage)} frames are too many for this model's {model.crop_px} px crop"
         )
     view = SteadyView(footage)
-    frozen = frozen_frames(footage.thumbnails) | blank_frames(footage.thumbnails)
-    subjects = find_subjects(footage, view, times_s, ~frozen, settings)
+    subjects, frozen = _subjects_and_gaps(footage, view, times_s, settings)
     counts = {Activity.BEATING: 1, Activity.EMPTY: 0}
     height, width = footage.shape
     whole = Window((width - 1) / 2, (height - 1) / 2, max(height, width) / PREVIEW_ZOOM)
@@ -85,6 +85,28 @@ def prepare(
     return Prepared(tuple(prepared), input_sha256, finder.sha256 if finder else "")
 
 
+def _subjects_and_gaps(
+    footage: Footage, view: SteadyView, times_s: Floats, settings: Settings
+) -> tuple[list[Subject], Array]:
+    """The hearts, and for each frame whether it is one that shows nothing new."""
+    blank, stills = blank_frames(footage.thumbnails), standstills(footage.thumbnails)
+    assumed = blank | frozen_frames(stills, len(footage))
+    subjects = find_subjects(footage, view, times_s, ~assumed, settings)
+    hearts = [one.heart for one in subjects if one.heart and one.activity is Activity.BEATING]
+    if not hearts:
+        return subjects, assumed
+    clearest = max((one.ventricle for one in hearts), key=lambda beats: beats.evidence)
+    stills = [one.judged(times_s, clearest) for one in stills]
+    if ((frozen := blank | frozen_frames(stills, len(footage))) != assumed).any():
+        subjects = find_subjects(footage, view, times_s, ~frozen, settings)
+    if not all(one.sure for one in stills):
+        subjects = [
+            replace(one, activity=Activity.STALLED) if one.activity is Activity.BEATING else one
+            for one in subjects
+        ]
+    return subjects, frozen
+
+
 def _finished(footage: Footage, guided: Guided, settings: Settings) -> PreparedHeart:
     observation = guided.observation
     moved = observation.moved or _jumped(observation.poses.reshape(-1, 2, 3), observation.times_s)
@@ -109,12 +131,15 @@ def _with_rhythm(recording: Observation, heart: Heart) -> Observation:
     )
     if recording.activity is not Activity.BEATING:
         return observation
+    alternans = not heart.atrium.rate_bpm and pictures_alternate(
+        times_s, heart.signals, heart.ventricle
+    )
     return replace(
         observation,
+        ventricle=replace(heart.ventricle, in_doubt=heart.ventricle.in_doubt or alternans is None),
         moved=int(np.count_nonzero(~seen)) > len(recording.frozen_frames),
         atrium=heart.atrium,
-        alternans=not heart.atrium.rate_bpm
-        and pictures_alternate(times_s, heart.signals, heart.ventricle),
+        alternans=bool(alternans),
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from stavos.heart.atrium import measure_atrium
 from stavos.heart.function import mean_function, measure_beats, measure_shapes
 from stavos.heart.observation import TRACKED, Activity, Measurements, Observation, Tracking
-from stavos.heart.rhythm.alternans import alternates
+from stavos.heart.rhythm.alternans import swing
 from stavos.heart.rhythm.beats import FASTEST_BPM, NO_BEATS, UNEVEN
 from stavos.heart.rhythm.events import Rhythm, read_rhythm
 from stavos.heart.rhythm.gaps import frame_gaps, frame_rate
@@ -17,8 +17,6 @@ from stavos.results import Flag, Status, Summary
 
 #: To be called stopped, a heart must be watched for a whole beat at 20 bpm.
 _SHORTEST_STILL_S = 3.0
-#: Outlines show alternans if the EFs of odd and even beats differ by this share.
-_LEAST_EF_SWING = 0.08
 #: With fewer frames a beat, ED and ES fall between frames.
 _FRAMES_A_BEAT = 4.0
 
@@ -98,9 +96,7 @@ def measure(
         own = observation.atrium if rhythm.atrial_rate_bpm else ventricle
         atrial = measure_atrium(observation, atrial_shapes, own, ventricle)
     efs = np.array([beat.ef_percent for beat in beats], float)
-    raised[Flag.ALTERNANS] = observation.alternans or alternates(
-        efs, fps * period_s, _LEAST_EF_SWING
-    )
+    raised[Flag.ALTERNANS] = observation.alternans or swing(efs, fps * period_s) > 0
     pauses = rhythm.of_kind("pause", "arrest")
     longest = max(pauses, key=lambda pause: pause.duration_s, default=None)
     raised[Flag.PAUSE], raised[Flag.IRREGULAR] = bool(pauses), rhythm.irregular
@@ -157,6 +153,12 @@ def _refusal(observation: Observation, fps: float, length_s: float) -> tuple[Sta
         return (
             Status.UNRELIABLE,
             "No beat is seen, but noise, compression or shaking could hide a faint one.",
+        )
+    if activity is Activity.STALLED:
+        return (
+            Status.UNRELIABLE,
+            "The picture stands still for a while, and compression hides whether the heart "
+            "paused or the camera froze.",
         )
     if beats.rate_bpm is None:
         return (

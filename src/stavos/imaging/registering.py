@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
-from stavos.imaging.geometry import compose, pixel_grid
+from stavos.imaging.geometry import compose, invert, pixel_grid
 
 IDENTITY: Floats = np.eye(2, 3)
 BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -15,6 +15,8 @@ BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 #: beat is no rigid motion, and undoing that removes little.
 _EXPLAINED = 0.45
 _PROBES = 12
+#: Slighter motion is real if the parts of the picture agree on it. So many lie along each side.
+_PARTS = 5
 _MOST_STEPS, _SETTLED_PX = 12, 0.06
 #: Smoothed pictures this large are compared at every second pixel, which loses nothing.
 _LARGE_PX = 48
@@ -23,7 +25,7 @@ _LARGE_PX = 48
 class Registration:
     def __init__(self, reference: Array) -> None:
         self._reference, target = reference, _smooth(reference)
-        step = 1 + (min(reference.shape) >= _LARGE_PX)
+        self._step = step = 1 + (min(reference.shape) >= _LARGE_PX)
         self._grid = np.array([step, step, 1.0])
         self._target = np.ascontiguousarray(target[::step, ::step])
         self._solver = _solver(target, step)
@@ -36,12 +38,16 @@ class Registration:
         """
         order, count = np.argsort(changes).tolist(), len(changes)
         probes = {*order[-_PROBES // 2 :], *np.linspace(0, count - 1, _PROBES // 2, dtype=int)}
-        floor, explained = self._refine(frame(order[1]), IDENTITY, 0)[0], 0
-        for picture in map(frame, probes):
+        pictures = [frame(index) for index in probes]
+        floor = self._refine(frame(order[1]), IDENTITY, 0)[0]
+        fits = [self._fit(picture, IDENTITY, 1.5 * floor) for picture in pictures]
+        self._distrust([self._left(one, fit[1]) for one, fit in zip(pictures, fits, strict=True)])
+        real = 0
+        for picture, (miss, motion) in zip(pictures, fits, strict=True):
             unlike = self._refine(picture, IDENTITY, 0)[0]
-            if unlike > 1.5 * floor and explained < 2:
-                explained += self._fit(picture, IDENTITY, 0)[0] < (1 - _EXPLAINED) * unlike
-        if explained < 2:
+            explained = unlike > 1.5 * floor and miss < (1 - _EXPLAINED) * unlike
+            real += explained or self._agreed(picture, self._refine(picture, motion)[1])
+        if real < 2:
             return None
         motions, motion, usual = np.empty((count, 2, 3)), IDENTITY, 0.0
         for index in range(count):
@@ -49,6 +55,36 @@ class Registration:
             usual = miss if index < 2 else 0.8 * usual + 0.2 * min(miss, 2 * usual)
             motions[index] = motion
         return motions
+
+    def _seen(self, smooth: Array, motion: Floats) -> Array:
+        """Far below 0 where the frame ends."""
+        size = self._target.shape[::-1]
+        return cv2.warpAffine(smooth, motion * self._grid, size, flags=BACKWARDS, borderValue=-1e6)
+
+    def _left(self, frame: Array, motion: Floats) -> Array:
+        """The fine difference from the reference that a motion leaves."""
+        seen = undo(_smooth(frame), motion * self._grid, self._target.shape)
+        return bands(seen - self._target)
+
+    def _distrust(self, differences: list[Array]) -> None:
+        """Give less weight where no rigid motion explains the change, as on a heart or a clock."""
+        power = cv2.blur(np.mean(np.square(differences), 0), (5, 5))
+        trust = 1 / (1 + power / (3 * np.median(power) + 1e-12))
+        self._solver = _solver(_smooth(self._reference), self._step, trust)
+
+    def _agreed(self, frame: Array, motion: Floats) -> bool:
+        """Whether nearly every part of the picture that has edges moved so."""
+        ahead, back = (self._left(self._reference, one) for one in (invert(motion), motion))
+        foretold = (ahead - back) / 2
+        made, due = (
+            cv2.resize(foretold * one, (_PARTS, _PARTS), interpolation=cv2.INTER_AREA).ravel()
+            for one in (self._left(frame, IDENTITY), foretold)
+        )
+        shares = (made / (due + 1e-30))[due >= np.percentile(due, 30)]
+        return bool(
+            np.percentile(shares, 20) > 0.5
+            and np.hypot(*motion @ [*self._middle, 1] - self._middle) > _SETTLED_PX
+        )
 
     def _fit(self, frame: Array, last: Floats, good_enough: float) -> tuple[float, Floats]:
         """The rigid motion from the reference to a frame, and the difference that it leaves."""
@@ -75,9 +111,7 @@ class Registration:
         """Gauss-Newton steps, whose normal equations the reference alone fixes."""
         smooth, target = _smooth(frame), self._target
         for step in range(steps + 1):
-            seen = cv2.warpAffine(
-                smooth, motion * self._grid, target.shape[::-1], flags=BACKWARDS, borderValue=-1e6
-            )
+            seen = self._seen(smooth, motion)
             shown = (seen > 0).view(np.uint8)
             if step == steps:
                 break
@@ -101,7 +135,7 @@ def _smooth(picture: Array) -> Array:
     return cv2.GaussianBlur(picture, (5, 5), 1)
 
 
-def _solver(target: Array, step: int) -> Array:
+def _solver(target: Array, step: int, trust: Array | float = 1.0) -> Array:
     """4 x pixels: from a difference at every `step`th pixel to its shift, turn and brightening."""
     x, y = pixel_grid(*target.shape)
     along_y, along_x = np.gradient(target)
@@ -110,7 +144,9 @@ def _solver(target: Array, step: int) -> Array:
     design = design.reshape(4, -1).astype(float)
     # A few harsh edges, such as those of a burnt-in clock, must not outvote the rest.
     edges = cv2.blur(np.hypot(along_x, along_y), (5, 5))[::step, ::step].ravel()
-    weighted = design / (1 + (edges / (1.5 * np.percentile(edges, 90) + 1e-6)) ** 4)
+    weighted = (
+        design * np.ravel(trust) / (1 + (edges / (1.5 * np.percentile(edges, 80) + 1e-6)) ** 4)
+    )
     normal = weighted @ design.T
     normal += np.diag(1e-3 * np.diag(normal) + 1e-6)
     return np.asarray(np.linalg.inv(normal) @ weighted, np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 from stavos.arrays import Array, Floats
 from stavos.imaging.geometry import Window, compose, cut, invert, pixel_grid, reduction
 from stavos.imaging.registering import BACKWARDS, IDENTITY, Registration, bands, undo
-from stavos.recordings.footage import Footage
+from stavos.recordings.footage import Footage, Thumbnails
 
 #: Added to the light under its root, as a share of white: a camera has noise in the dark too.
 _DARK = 0.02
@@ -26,11 +26,15 @@ _MOST_SAMPLES = 3_000_000
 class SteadyView:
     """Thumbnails as the square root of light, in which shot noise is the same everywhere."""
 
-    def __init__(self, footage: Footage) -> None:
-        self._footage = footage
-        thumbnails = footage.thumbnails
-        every = -(-len(thumbnails) // 9)
-        some = thumbnails[::every, ::2, ::2].astype(np.float32) - footage.black
+    def __init__(self, footage: Footage, thumbnails: Thumbnails | None = None) -> None:
+        thumbnails = thumbnails or Thumbnails(
+            footage.thumbnail_factor, footage.thumbnails.__getitem__
+        )
+        self._thumbnail, self._black = thumbnails.at, footage.black
+        #: From a thumbnail's pixels to the frame's.
+        self.to_frame = reduction(thumbnails.factor)
+        every = -(-len(footage) // 9)
+        some = footage.thumbnails[::every, ::2, ::2].astype(np.float32) - footage.black
         self._white = max(float(np.percentile(some, 99)), 1e-12)
         #: The lamp's brightness in each frame, relative to the reference frame.
         self.gains = np.ones(len(footage))
@@ -43,23 +47,25 @@ class SteadyView:
         self.jolts = np.empty(0, int)
         typical = np.abs(some - np.median(some, 0)).mean((1, 2)).argmin() * every
         self.reference = self.frame(typical)
-        changes = np.array([_unlikeness(one, thumbnails[typical]) for one in thumbnails])
+        changes = np.array(
+            [_unlikeness(one, footage.thumbnails[typical]) for one in footage.thumbnails]
+        )
         if (motions := Registration(self.reference).motions(self.frame, changes)) is not None:
             self.motions, self.moving = motions, True
         self._measure_lamp()
 
     def frame(self, index: int) -> Array:
-        root = self._root(self._footage.thumbnails[index], index)
+        root = self._root(self._thumbnail(index), index)
         return undo(root, self.motions[index]) if self.moving else root
 
     def halved(self, index: int, steady: bool = True) -> Array:
         """`halve(frame(index))`, for much less work."""
-        light = self._footage.thumbnails[index].astype(np.float32)
+        light = self._thumbnail(index).astype(np.float32)
         return self._root(halve(light, self.motions[index] if steady else IDENTITY), index)
 
     def _root(self, pixels: Array, index: int) -> Array:
         scale = 1 / (self._white * self.gains[index])
-        offset = _DARK - scale * self._footage.black
+        offset = _DARK - scale * self._black
         return cv2.sqrt(cv2.addWeighted(pixels, scale, pixels, 0, offset, dtype=cv2.CV_32F))
 
     def frames(self, indexes: Iterable[int]) -> Array:
@@ -67,7 +73,7 @@ class SteadyView:
 
     def frame_motions(self, motions: Floats | None = None) -> Floats:
         """The picture's motions, or those given, in the full frame's pixels."""
-        to_frame = reduction(self._footage.thumbnail_factor)
+        to_frame = self.to_frame
         return compose(
             to_frame, compose(self.motions if motions is None else motions, invert(to_frame))
         )
@@ -110,8 +116,8 @@ class SteadyView:
         if np.count_nonzero(usable) > 20:
             placements, kept = compose(self.motions, reduction(3)), np.flatnonzero(usable)
             samples = (
-                undo(one.astype(np.float32), placement, usable.shape).take(kept)
-                for one, placement in zip(self._footage.thumbnails, placements, strict=True)
+                undo(self._thumbnail(index).astype(np.float32), placement, usable.shape).take(kept)
+                for index, placement in enumerate(placements)
             )
             light = self._root(np.array(list(samples)), 0)
             ratios = (light**2 - _DARK) / (reference[usable] ** 2 - _DARK)

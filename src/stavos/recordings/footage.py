@@ -1,6 +1,7 @@
 """A recording decoded once, in bounded memory, from which crops can be cut."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
@@ -14,9 +15,17 @@ from stavos.recordings.names import readable
 from stavos.recordings.recording import Recording, check_size
 
 CACHE_BYTES = 400_000_000
-THUMBNAIL_PX = 160
+THUMBNAIL_PX, CLOSER_PX = 160, 400
 #: A file that states a rate outside these has a placeholder in its header, not a camera's rate.
 STATED_FPS = (1.01, 999.0)
+
+
+@dataclass(frozen=True)
+class Thumbnails:
+    """Every frame in grey, in the file's number type, and `factor` times smaller."""
+
+    factor: float
+    at: Callable[[int], Array]
 
 
 class Footage:
@@ -114,6 +123,19 @@ class Footage:
         if not STATED_FPS[0] <= stated <= STATED_FPS[1]:
             raise InputError(f"{name}: states {stated:.4g} frames a second; {ask}")
         return np.asarray(stamps - stamps[0])
+
+    def closer(self) -> Thumbnails | None:
+        """Thumbnails in which a very small heart shows, if memory holds more detail."""
+        step = -(-max(self.shape) // (CLOSER_PX * self._reduced))
+        if step * self._reduced < self.thumbnail_factor:
+            return Thumbnails(
+                step * self._reduced, lambda index: to_grey(shrink(self._cache[index], step))
+            )
+        if self.thumbnail_factor == 1 and 2 * max(self.shape) <= CLOSER_PX:
+            return Thumbnails(
+                0.5, lambda index: cv2.resize(self.thumbnails[index], None, fx=2, fy=2)
+            )
+        return None
 
     @property
     def in_colour(self) -> bool:

@@ -34,6 +34,8 @@ class _ActivityEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumT
     """Something moves, and cannot be told to be a heart."""
     ACTIVITY_MURKY: _Activity.ValueType  # 5
     """Nothing is seen to move, in a recording so poor that a beat might not show."""
+    ACTIVITY_STALLED: _Activity.ValueType  # 6
+    """A heart beats, and the picture stands still where a pause cannot be told from a frozen camera."""
 
 class Activity(_Activity, metaclass=_ActivityEnumTypeWrapper): ...
 
@@ -46,6 +48,8 @@ ACTIVITY_UNCLEAR: Activity.ValueType  # 4
 """Something moves, and cannot be told to be a heart."""
 ACTIVITY_MURKY: Activity.ValueType  # 5
 """Nothing is seen to move, in a recording so poor that a beat might not show."""
+ACTIVITY_STALLED: Activity.ValueType  # 6
+"""A heart beats, and the picture stands still where a pause cannot be told from a frozen camera."""
 global___Activity = Activity
 
 @typing.final

@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from stavos.arrays import Array, Floats
-from stavos.heart.locating.periodicity import Maps, waves
+from stavos.arrays import Array
+from stavos.heart.locating.periodicity import Maps
 from stavos.heart.locating.sites import Site, Sites
 from stavos.heart.observation import Activity
-from stavos.heart.rhythm.beats import CONVINCING, Beats
+from stavos.heart.rhythm.beats import CONVINCING, NEARLY, Beats
 
 #: How far an edge would have to shift to make a change, in thumbnail pixels. Noise and codecs
 #: reach the first, what is left of shaking the second, and a wall passes the third.
@@ -19,11 +19,14 @@ _TWITCH_PX, _TWITCH = 0.3, 0.01
 _ALONE, _WEAK = 10, 2.5
 #: As shares of the picture's contrast, these could hide a faint heart: noise over so many frames,
 #: change that was no beat, and a beat of the stage or the lamp that was taken out.
-_NOISE, _NOISE_FRAMES, _CHANCE, _DROWNED = 0.3, 120, 0.1, 0.06
+_NOISE, _NOISE_FRAMES, _CHANCE, _DROWNED = 0.3, 120, 0.1, 0.025
 #: A codec could too, if slow change is this many times the noise, and somewhere this large.
 _SLOW, _BLOCKS = 1.4, 0.0043
-#: Beats are locked to others if they keep one phase this well, or perfectly.
-_LOCKED, _RIGID = 0.85, 0.995
+#: In a frame smaller than this a heart may span only one or two of a codec's blocks of 16 px, and
+#: the codec may erase its beat outright.
+_FEW_BLOCKS_PX = 480
+#: Beats are locked to others if they keep one phase this well.
+_LOCKED = 0.85
 
 
 def activity_at(
@@ -52,18 +55,10 @@ def activity_at(
         return Activity.BEATING
     spilled = (cv2.dilate(cells.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0) & sites.rim
     if not beats.is_convincing or power[spilled].sum() > 1.5 * power[cells].sum():
-        nearly = site.period_s and beats.evidence > CONVINCING * 2 / 3
+        nearly = site.period_s and beats.evidence > NEARLY
         return Activity.UNCLEAR if here > _TRACE_PX or nearly else Activity.STILL
     alone = here > _ALONE * elsewhere and beats.evidence > CONVINCING * 5 / 3
     return Activity.BEATING if here > _WALL_PX or alone else Activity.UNCLEAR
-
-
-def sway_px(times_s: Floats, places_px: Floats, beats: Beats) -> float:
-    """How far the whole picture moves in step with the beats. `places_px` is T x 2."""
-    if beats.rate_bpm is None:
-        return 0.0
-    basis = np.linalg.qr(waves(times_s, beats.times_s, 1))[0]
-    return float(np.linalg.norm(basis.T @ (places_px - places_px.mean(0))) / np.sqrt(len(times_s)))
 
 
 def is_part(site: Site, beats: Beats, heart: Site, its_beats: Beats, maps: Maps) -> bool:
@@ -74,20 +69,25 @@ def is_part(site: Site, beats: Beats, heart: Site, its_beats: Beats, maps: Maps)
     share = maps.repeating[site.cells].sum() / (maps.repeating[heart.cells].sum() + 1e-30)
     locked = max(_locking(beats, its_beats), _locking(its_beats, beats))
     fills_frame = np.mean(maps.in_step(its_beats.times_s) > 0.03 * heart.power) > 0.4
-    # The better the two keep step, the further off and the stronger a part may be.
-    reach, most = (
-        (1.2, 0.15) if locked > _RIGID else (0.9, 0.15) if locked > _LOCKED else (0.6, 0.01)
-    )
-    return bool(fills_frame or apart < reach or share < most)
+    # A chamber lies close by. A vessel or an edge may lie further off, but changes much less.
+    reach, most = (0.9, 0.1 / max(apart, 1) ** 3) if locked > _LOCKED else (0.6, 0.01)
+    return bool(fills_frame or apart < reach or share < max(most, 0.03 * (locked > _LOCKED)))
 
 
-def would_show(maps: Maps, sites: Sites, frame_count: int, chance: float, drowned: float) -> bool:
-    """Whether a faint heart's beat would stand out. The last two are powers that were no beat."""
+def would_show(
+    maps: Maps, sites: Sites, size: tuple[int, int], chance: float, drowned: float
+) -> bool:
+    """Whether a faint heart's beat would stand out.
+
+    `size` is the count of frames and their longer side. The last two are powers that were no beat.
+    """
+    frame_count, side_px = size
     contrast = np.sqrt(np.percentile(sites.edges, 90)) + 1e-9
     changes: Array = np.sqrt(maps.changing[sites.textured])
     noise = np.sqrt(np.median(maps.noise[sites.textured]))
+    blocky = side_px < _FEW_BLOCKS_PX or np.percentile(changes, 90) > _BLOCKS
     return not (
-        (np.median(changes) > _SLOW * noise and np.percentile(changes, 90) > _BLOCKS)
+        (np.median(changes) > _SLOW * noise and blocky)
         or noise * (_NOISE_FRAMES / frame_count) ** 0.25 > _NOISE * contrast
         or np.sqrt(chance) > _CHANCE * contrast
         or np.sqrt(drowned) > _DROWNED * contrast

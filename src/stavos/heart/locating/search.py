@@ -1,21 +1,24 @@
 """Every heart in a recording, with its beats; or why there is none."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
 from stavos.heart.locating.embryo import holds_embryo
-from stavos.heart.locating.evidence import activity_at, is_part, sway_px, would_show
+from stavos.heart.locating.evidence import activity_at, is_part, would_show
 from stavos.heart.locating.periodicity import CELL, periodicity, waves
 from stavos.heart.locating.sites import Site, Sites
+from stavos.heart.locating.sway import sway_courses, sway_px
 from stavos.heart.locating.text import is_text
 from stavos.heart.observation import Activity
-from stavos.heart.rhythm.beats import NO_BEATS, Beats
+from stavos.heart.rhythm.beats import CONVINCING, NEARLY, NO_BEATS, Beats
 from stavos.heart.rhythm.conduction import chamber_beats
 from stavos.heart.rhythm.counting import find_beats
-from stavos.heart.rhythm.patch import PATCH_PX, Patch, Signals
+from stavos.heart.rhythm.patch import PATCH_PX, Patch, Signals, apart_from
 from stavos.imaging.geometry import Window, compose, invert, reduction, resample
 from stavos.imaging.steadying import SteadyView
 from stavos.recordings.footage import Footage
@@ -24,13 +27,15 @@ MAX_HEARTS = 32
 #: The search ends once this many sites have held no further heart.
 _MOST_MISSES = 6
 #: A heart changes its shape. What is this much a mere shift may be sway that steadying missed.
-_RIGID = 0.8
+_RIGID = 0.7
 #: A heart drives a cell if this share of what repeats there keeps step with it.
 _DRIVEN = 0.3
 #: A cell with less than this share of a site's power is faint.
 _FAINT = 0.1
 #: A site with this many times the power of its noise holds some other change too.
 _ABOVE_NOISE = 1.3
+#: A heart whose window is more thumbnail pixels across than this needs no closer look.
+_SMALL_PX = 48
 
 
 @dataclass(frozen=True)
@@ -43,9 +48,9 @@ class Heart:
     motions: Floats
     signals: Signals
     ventricle: Beats
+    #: The share of the change along some courses in time that a shift of the whole place explains.
+    shifting: Callable[[Floats], float]
     atrium: Beats = NO_BEATS
-    #: The share of the beats' change that a shift of the whole place explains.
-    shifting: float = 0.0
 
     def seen(self, times_s: Floats) -> Array:
         """Whether each frame shows what the heart does."""
@@ -53,11 +58,38 @@ class Heart:
         return np.asarray(np.isfinite(self.signals.values[:, 0]) & ~unclear)
 
 
+def find_hearts(
+    footage: Footage,
+    view: SteadyView,
+    times_s: Floats,
+    shown: Array,
+    guide: Window | None = None,
+    guide_frame: int | None = None,
+) -> tuple[Activity, list[Heart]]:
+    """As `Search.run`. Where no heart is found, one may be too small for the view: look closer."""
+    found = activity, hearts = Search(footage, view, times_s, shown).run(guide, guide_frame)
+    if activity is Activity.BEATING or not (closer := footage.closer()):
+        return found
+    verdict, small = Search(footage, SteadyView(footage, closer), times_s, shown).run(
+        guide, guide_frame
+    )
+    if verdict is Activity.BEATING and all(_is_small_heart(one, footage) for one in small):
+        return verdict, small
+    repeats = any(one.ventricle.evidence > NEARLY for one in small)
+    return (Activity.UNCLEAR, small[:1]) if repeats and not hearts else found
+
+
+def _is_small_heart(heart: Heart, footage: Footage) -> bool:
+    """A closer look has more places in which to be fooled, so it takes twice the evidence."""
+    beats, side_px = heart.ventricle, heart.window.side_px / footage.thumbnail_factor
+    return side_px < _SMALL_PX and beats.evidence > 2 * CONVINCING and not beats.in_doubt
+
+
 class Search:
     def __init__(self, footage: Footage, view: SteadyView, times_s: Floats, shown: Array) -> None:
         """`shown` says of each frame whether the camera really took it."""
         self._footage, self._view, self._times_s, self._shown = footage, view, times_s, shown
-        self._to_frame = reduction(footage.thumbnail_factor)
+        self._to_frame = view.to_frame
         #: Courses in time that were found to be the stage's, the lamp's or the codec's.
         self._nuisance = view.flicker
         self._drowned = 0.0
@@ -110,7 +142,8 @@ class Search:
             return Activity.UNCLEAR, restless[:1]
         if not guide and not holds_embryo(self._view):
             return Activity.EMPTY, []
-        clear = would_show(self._maps, self._sites, int(self._shown.sum()), chance, self._drowned)
+        size = int(self._shown.sum()), max(self._footage.shape)
+        clear = would_show(self._maps, self._sites, size, chance, self._drowned)
         return Activity.STILL if clear else Activity.MURKY, []
 
     def _take_out(self, found: Heart, chance: float) -> None:
@@ -140,20 +173,36 @@ class Search:
         weights = resample(
             np.sqrt(np.minimum(power / (_FAINT * site.power), 1)), to_cells, PATCH_PX
         )
-        signals = patch.read(cv2.blur(weights, (5, 5)), self._nuisance)
-        beats = find_beats(self._times_s, signals.values, site.period_s)
-        shifting = beats.rate_bpm and patch.shifting(
-            weights, waves(self._times_s, beats.times_s, 1)
-        )
-        return Heart(site, window, motions, signals, beats, shifting=shifting or 0.0)
+
+        def read(nuisance: Floats, beat: Floats | None = None) -> tuple[Signals, Beats]:
+            signals = patch.read(cv2.blur(weights, (5, 5)), nuisance, beat)
+            return signals, find_beats(self._times_s, signals.values, site.period_s)
+
+        signals, first = read(self._nuisance[:, :0])
+        beats, times_s = first, self._times_s
+        sway = sway_courses(times_s, self._places(site), first)
+        if (nuisance := np.column_stack([self._nuisance, sway])).size:
+            own = first.evidence > 0 and apart_from(
+                nuisance, waves(times_s, first.times_s, 1)
+            ).size > len(times_s)
+            signals, beats = read(nuisance, first.courses(times_s) if own else None)
+            beats = beats.checked_by(first) if own else beats
+        return Heart(site, window, motions, signals, beats, partial(patch.shifting, weights))
+
+    def _places(self, site: Site) -> Floats:
+        """T x 2: where the picture's motion takes it."""
+        return np.asarray(self._view.motions @ [site.window.x_px, site.window.y_px, 1])
 
     def _kind(self, found: Heart) -> Activity:
         site, beats = found.site, found.ventricle
-        sway = sway_px(
-            self._times_s, self._view.motions @ [site.window.x_px, site.window.y_px, 1], beats
-        )
+        sway = sway_px(self._times_s, self._places(site), beats)
         kind = activity_at(site, beats, self._maps, self._sites, sway, self._guided)
-        return Activity.UNCLEAR if kind is Activity.BEATING and found.shifting > _RIGID else kind
+        if (
+            kind is Activity.BEATING
+            and found.shifting(waves(self._times_s, beats.times_s, 1)) > _RIGID
+        ):
+            return Activity.UNCLEAR
+        return kind
 
     def _belongs(self, found: Heart, heart: Heart) -> bool:
         return is_part(found.site, found.ventricle, heart.site, heart.ventricle, self._maps)
@@ -173,6 +222,9 @@ class Search:
 
     def _with_chambers(self, heart: Heart) -> Heart:
         ventricle, atrium = chamber_beats(self._times_s, heart.signals, heart.ventricle)
-        if atrium.rate_bpm and self._kind(replace(heart, ventricle=atrium)) is not Activity.BEATING:
-            return heart
+        if atrium.rate_bpm and (
+            self._kind(replace(heart, ventricle=atrium)) is not Activity.BEATING
+            or heart.shifting(waves(self._times_s, atrium.times_s, 1)) > _RIGID / 2
+        ):  # what goes on may be the stage
+            return replace(heart, ventricle=replace(heart.ventricle, in_doubt=True))
         return replace(heart, ventricle=ventricle, atrium=atrium)

@@ -119,7 +119,7 @@ class Sites:
         order = np.argsort(self._maps.period_s[cells])
         middle = np.searchsorted(total := power[cells][order].cumsum(), total[-1] / 2)
         period_s = float(self._maps.period_s[cells][order][middle]) if repeats else None
-        return Site(window, cells, float(power[cells].max()), period_s)
+        return Site(window, cells, max(float(power[cells].max()), FAINTEST**2), period_s)
 
 
 def _height(power: Array, y: int, x: int) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from stavos.arrays import Array, Floats
 from stavos.errors import InputError
-from stavos.heart.locating.search import Heart, Search
+from stavos.heart.locating.search import Heart, find_hearts
 from stavos.heart.observation import Activity
 from stavos.imaging.geometry import Window, invert
 from stavos.imaging.steadying import SteadyView
@@ -44,7 +44,7 @@ def find_subjects(
 
     @cache
     def search(around: Window | None = None, known: int | None = None) -> list[Subject]:
-        activity, hearts = Search(footage, view, times_s, shown).run(around, known)
+        activity, hearts = find_hearts(footage, view, times_s, shown, around, known)
         found = [Subject(activity, one, one.window.through(one.motions[0]), {}) for one in hearts]
         return found or [Subject(activity, None, around, {})]
 

@@ -4,42 +4,60 @@ import cv2
 import numpy as np
 
 from stavos.arrays import Floats
-from stavos.heart.rhythm.beats import CLEAR, PAUSE_PERIODS, Beats
-from stavos.heart.rhythm.fitting import from_each_phase, likenesses
+from stavos.heart.rhythm.beats import CLEAR, EARLY, UNEVEN, Beats
+from stavos.heart.rhythm.fitting import likenesses
 from stavos.heart.rhythm.motion import Motion
 from stavos.heart.rhythm.patch import Signals
 
-#: The least difference between strong and weak beats, as a share of their size.
-_LEAST = 0.05
+#: The least difference between strong and weak beats, as a share of the mean beat.
+_LEAST = 0.08
 #: Where frames happen to fall in a beat makes equal beats differ by up to this, over the square of
 #: the frames in a beat.
-_SAMPLING = 6.0
-#: The difference must stand this many SDs clear of the beats' scatter. Clumps of blood cells make
-#: the pictures of equal beats alternate too, but raggedly.
-_CLEAR = 5.0
+_SAMPLING = 8.0
+#: The difference must stand this many standard errors clear of the beats' scatter. One number
+#: does so by chance more easily than a whole picture does, and needs twice as many.
+_ERRORS = 5.5
+#: A weak beat differs from a strong one by less than the first. A missing one differs by 2, and
+#: clumps of blood cells, which make ragged differences, stay below the second.
+_WEAK, _MISSING = 1.0, 1.8
 
 
-def alternates(sizes: Floats, frames_a_beat: float, least: float = _LEAST) -> bool:
-    """`sizes` has a value for each beat in a row, or NaN."""
-    logs = np.log(np.maximum(sizes, 1e-30))
-    swings = (logs[1:-1] - (logs[2:] + logs[:-2]) / 2) * (-1) ** np.arange(max(0, len(logs) - 2))
-    swings = swings[np.isfinite(swings)]
-    if len(swings) < 4:
+def swing(beats: Floats, frames_a_beat: float) -> float:
+    """How far odd and even beats differ, as a share of their mean; 0 if it may be chance.
+
+    `beats` has a value or a row of values for each beat in turn, or NaN.
+    """
+    rows = beats.reshape(len(beats), -1)
+    swings = rows[1:-1] - (rows[2:] + rows[:-2]) / 2
+    swings[1::2] *= -1
+    swings = swings[np.isfinite(swings).all(1)]
+    if (count := len(swings)) < 4:
+        return 0.0
+    size = np.linalg.norm(swings.mean(0))
+    error = np.sqrt(swings.var(0, ddof=1).sum() / count) * (1 + (3 / count) ** 2)
+    share = float(size / (np.linalg.norm(np.nanmean(rows, 0)) + 1e-30))
+    clear = size > _ERRORS * (3 - beats.ndim) * error
+    return share if clear and share > max(_LEAST, _SAMPLING / frames_a_beat**2) else 0.0
+
+
+def pictures_alternate(times_s: Floats, signals: Signals, beats: Beats) -> bool | None:
+    """In the pixels in which odd and even beats differ most: the atrium may beat evenly.
+
+    None if they differ so much that every second beat may be blocked.
+    """
+    if beats.unevenness > UNEVEN:
         return False
-    swing, scatter = abs(swings.mean()), swings.std(ddof=1) * (1 + (7 / len(swings)) ** 2)
-    return bool(swing > max(least, _SAMPLING / frames_a_beat**2, _CLEAR * scatter))
-
-
-def pictures_alternate(times_s: Floats, signals: Signals, beats: Beats) -> bool:
-    """In the pixels in which odd and even beats differ most: the atrium may beat evenly."""
     seen = np.isfinite(signals.values[:, 0])
     motion = Motion(times_s[seen], signals.values[seen], beats.period_s)
-    each, _ = motion.around(motion.places(beats.times_s))
-    difference = np.tensordot(each[::2].mean(0) - each[1::2].mean(0), signals.pictures, 1)
+    whole, _ = motion.around(marks := motion.places(beats.times_s))
+    difference = np.tensordot(whole[::2].mean(0) - whole[1::2].mean(0), signals.pictures, 1)
     weights = cv2.blur(np.square(difference).sum((0, 3)).astype(np.float32), (5, 5))
     motion = Motion(times_s[seen], signals.within(np.sqrt(weights.clip(0)))[seen], beats.period_s)
-    sizes = np.linalg.norm(from_each_phase(motion, beats), axis=2)
-    sizes[:, np.append(np.diff(beats.times_s) > PAUSE_PERIODS * beats.period_s, False)] = np.nan
-    frames_a_beat = beats.period_s / float(np.median(np.diff(times_s[seen])))
-    clear = np.median(likenesses(each[::2], np.ones(each[::2].shape[:2], bool))) > CLEAR
-    return bool(clear) and any(alternates(row, frames_a_beat) for row in sizes)
+    each, shown = motion.around(marks)
+    late = np.diff(beats.times_s) > (2 - EARLY) * beats.period_s
+    each[~shown.all(1) | np.append(late, False) | np.append(False, late)] = np.nan
+    share = swing(
+        each.reshape(len(each), -1), beats.period_s / float(np.median(np.diff(times_s[seen])))
+    )
+    clear = np.median(likenesses(whole[::2], np.ones(whole[::2].shape[:2], bool))) > CLEAR
+    return None if share > (_WEAK if clear else _MISSING) else bool(clear and share)

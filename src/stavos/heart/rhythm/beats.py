@@ -1,6 +1,6 @@
 """A chamber's beats, and the words in which they are judged."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,6 +11,8 @@ SLOWEST_BPM, FASTEST_BPM = 12.0, 360.0
 UNEVEN = 0.1
 #: Log odds that no noise or chance motion reaches.
 CONVINCING = 6.0
+#: With these, a beat cannot be ruled out.
+NEARLY = 4.0
 #: A dropped beat doubles an interval; the rest after a premature beat stays below this.
 PAUSE_PERIODS = 1.7
 #: Beats this alike are clear of the noise.
@@ -55,6 +57,27 @@ class Beats:
     def rate_bpm(self) -> float | None:
         """60 x intervals / their total time: pauses count, gaps in the recording do not."""
         return float(60 / self.intervals_s.mean()) if len(self.intervals_s) >= 2 else None
+
+    def courses(self, times_s: Floats) -> Floats:
+        """T x 6: sines and cosines through each beat, at the usual pace, and 0 in a pause."""
+        period_s = self.period_s
+        marks = np.concatenate(
+            [self.times_s[:1] - period_s, self.times_s, self.times_s[-1:] + period_s]
+        )
+        nearest = marks[np.searchsorted((marks[1:] + marks[:-1]) / 2, times_s)]
+        turns = np.outer((times_s - nearest) / period_s, [1, 2, 3])
+        during = np.abs(turns[:, :1]) < 0.5 + UNEVEN
+        return np.asarray(
+            np.hstack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)]) * during
+        )
+
+    def checked_by(self, other: "Beats") -> "Beats":
+        """In doubt if another reading of the same heart, about as clear, counts otherwise."""
+        if not (self.rate_bpm and other.rate_bpm and other.is_convincing):
+            return self
+        rival = 1 - other.likeness < 2 * (1 - self.likeness)
+        differs = abs(other.rate_bpm / self.rate_bpm - 1) > 0.5 / len(self.times_s)
+        return replace(self, in_doubt=self.in_doubt or (rival and differs))
 
     @property
     def is_convincing(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from stavos.arrays import Array, Floats
 from stavos.heart.rhythm.beats import NO_BEATS, PAUSE_PERIODS, UNEVEN, Beats
 from stavos.heart.rhythm.counting import find_beats, repeat_period_s
-from stavos.heart.rhythm.fitting import fit_beats, stops_abruptly
+from stavos.heart.rhythm.fitting import FULL, fit_beats, stops_abruptly
 from stavos.heart.rhythm.gaps import blind_steps
 from stavos.heart.rhythm.motion import STEPS, Motion
 from stavos.heart.rhythm.patch import PATCH_PX, Signals
@@ -23,6 +23,8 @@ _STILL, _MOVING = 0.15, 0.5
 #: A faint ventricle beside a bright atrium may be this many times less of the motion. It must then
 #: stand as many times stiller, since any small place has quiet moments.
 _FAINTER = 3
+#: So must a part of fewer cells than a chamber has.
+_CHAMBER_CELLS = 7
 
 
 def chamber_beats(times_s: Floats, signals: Signals, whole: Beats) -> tuple[Beats, Beats]:
@@ -39,13 +41,14 @@ def chamber_beats(times_s: Floats, signals: Signals, whole: Beats) -> tuple[Beat
         atrium, _ = fit_beats(Motion(times_s[seen], fast[seen], atrial_s), least=0)
         if not atrium.is_convincing:
             continue
-        if _fills_in(whole, atrium):
-            return atrium, NO_BEATS
         as_clear = ventricle.is_convincing and ventricle.likeness > 0.9 * whole.likeness
-        if as_clear and _fills_in(ventricle, atrium):
-            return atrium, NO_BEATS
-        if as_clear and is_blocked(times_s, slow, ventricle, atrium, _STILL / fainter):
-            return ventricle, atrium
+        if _fills_in(whole, atrium) or (as_clear and _fills_in(ventricle, atrium)):
+            return replace(atrium, in_doubt=atrium.in_doubt or whole.in_doubt), NO_BEATS
+        still = _STILL / fainter * min(1, np.count_nonzero(parts[0]) / _CHAMBER_CELLS) ** 3
+        if as_clear and is_blocked(times_s, slow, ventricle, atrium, still):
+            # A small beat among the blocked ones may be one of them.
+            ragged = bool(ventricle.sizes[1:-1].min() < FULL * np.median(ventricle.sizes))
+            return replace(ventricle, in_doubt=ventricle.in_doubt or ragged), atrium
         if any(_contradicts(part, whole) for part in (ventricle, atrium)):
             whole = replace(whole, in_doubt=True)
     return whole, NO_BEATS
@@ -94,10 +97,9 @@ def unanswered_s(ventricle: Beats, atrium: Beats) -> Floats | None:
         ]
         if len(between) > 1 and end_s - start_s > 1.5 * period_s and steady:
             # In a pause of the whole heart, the atrium's last beat and its first can fall between.
-            if (
-                np.diff(between).max() < PAUSE_PERIODS * period_s
-                and end_s - start_s < (len(between) + 0.7) * period_s
-            ):
+            paused = np.diff(atrium.times_s) > PAUSE_PERIODS * period_s
+            silent_s = np.diff(atrium.times_s.clip(start_s, end_s))[paused].max(initial=0)
+            if silent_s < period_s and end_s - start_s < (len(between) + 0.7) * period_s:
                 found += (between[1:] + start_s - between[0]).tolist()
         elif len(between) != 1 and atrium.times_s[0] < start_s and end_s < atrium.times_s[-1]:
             return None
@@ -183,4 +185,10 @@ def _parts(
     shares = np.minimum(still**2 @ usual * fainter, moving @ usual) / usual.sum()
     # Among the moments at which enough went on, the one at which most stood still.
     best = np.where(shares > _PART, still**2 @ usual * np.sqrt(shares), 0).argmax()
-    return (still[best] ** (1 + fainter), moving[best]) if shares[best] > _PART else None
+    if shares[best] <= _PART:
+        return None
+    # A chamber is all of a piece. Scattered cells are still only by chance.
+    mostly = (still[best] > 0.5).astype(np.uint8).reshape(_CELLS, _CELLS)
+    pieces = cv2.connectedComponents(mostly, connectivity=4)[1].ravel()
+    chamber = pieces == np.bincount(pieces, usual * (pieces > 0)).argmax()
+    return chamber * still[best] ** (1 + fainter), moving[best]

@@ -30,7 +30,7 @@ _PLAIN_HUMP = 1.5
 _ONE_WAY, _TWIN = 1.2, 4
 #: A beat needs this many frames to be told from a hump.
 _LEAST_FRAMES = 2.5
-#: Beats less alike than this are so near the noise that it takes twice the evidence to count them.
+#: Beats less alike than this are so near the noise that it takes thrice the evidence to count them.
 _FAINT = 0.75
 
 
@@ -60,7 +60,7 @@ def find_beats(times_s: Floats, signals: Floats, near_s: float | None = None) ->
                 return both if unlikeness < 1 else replace(beats, in_doubt=True)
     # In a noisy recording, a strong hump cannot be told from a weak beat.
     humped = beats.likeness < CLEAR and half > whole / 5
-    faint = beats.likeness < _FAINT and beats.evidence < 2 * CONVINCING
+    faint = beats.likeness < _FAINT and beats.evidence < 3 * CONVINCING
     return replace(beats, in_doubt=True) if humped or faint else beats
 
 

@@ -21,7 +21,7 @@ _STILL = 0.5
 #: With less than this share of the mean beat's stroke, the heart only stirred.
 _STIR = 0.13
 #: A beat with this share of the mean's size is a full one.
-_FULL = 0.75
+FULL = 0.68
 #: A stroke this near the end of a run of frames is cut off, and cannot be timed.
 _EDGE_STEPS = STEPS / 8
 #: Weights over a beat's steps. Its ends belong as much to its neighbours.
@@ -103,7 +103,7 @@ def stops_abruptly(sizes: Floats, after: int) -> bool:
 
     Beats that fade away may only have drifted out of the place where they were sought.
     """
-    return all(one.max() > _FULL for one in (sizes[:after][-2:], sizes[after:][:2]) if len(one))
+    return all(one.max() > FULL for one in (sizes[:after][-2:], sizes[after:][:2]) if len(one))
 
 
 def ways(change: Floats) -> float:
@@ -138,7 +138,7 @@ def _failed_beats(marks: Floats, each: Floats, shown: Array, least: float) -> tu
     ] & shown.all(1)
     on_time[1:-1] &= np.convolve(np.diff(steps) > 2 * (1 - EARLY) - UNEVEN, [1, 1])[1:] == 0
     scatter = np.median(np.abs(sizes - np.median(sizes)))
-    odd = on_time & (sizes < min(_FULL, np.median(sizes) - _ODD * scatter))
+    odd = on_time & (sizes < min(FULL, np.median(sizes) - _ODD * scatter))
     failed = odd & (sizes < least) & (sizes <= np.minimum(np.roll(sizes, 1), np.roll(sizes, -1)))
     failed |= (on_time & (sizes < least / 2)) | (shown.all(1) & (sizes < _STIR))
     # A failed beat's neighbours lack a stroke too.
@@ -149,24 +149,29 @@ def _unclear_silences(
     motion: Motion, marks: Floats, each: Floats, beat: Floats, sizes: Floats
 ) -> tuple[Floats, bool]:
     """See `Beats.unclear_s`, in steps, and `Beats.in_doubt`."""
-    noise, signal = np.median(np.square(each - beat).sum(2).mean(1)), np.square(beat).sum(1).mean()
-    powers = np.convolve(
-        np.square(motion.change).sum(1), np.ones(STEPS // 2) / (STEPS // 2), "same"
-    )
+    # A chamber that misses a beat goes on filling. That is change, but not the beat's own.
+    strengths, directions = np.linalg.svd(beat, full_matrices=False)[1:]
+    own = directions.T * strengths / strengths[0]
     period = np.percentile(np.diff(marks), 50, method="lower")
     bounds, unclear, in_doubt = np.sort(np.append(marks, motion.runs)), [], False
     for start, end in pairwise(bounds):
-        during = powers[int(start) + STEPS // 2 : int(end) - STEPS // 3]
         silent = end - start > PAUSE_PERIODS * period and motion.shown[int(start + end) // 2]
-        if not (silent and len(during)):
+        if not (silent and int(start) + STEPS // 2 < int(end) - STEPS // 3):
             continue
+        between = {start, end} <= set(marks)
+        single = between and end - start < (2 + 3 * UNEVEN) * period
+        along = own if single else np.eye(beat.shape[1])
+        noise = np.median(np.square((each - beat) @ along).sum(2).mean(1))
+        signal = np.square(beat @ along).sum(1).mean()
+        change = motion.change[int(start) + STEPS // 4 : int(end) - STEPS // 12] @ along
+        during = np.convolve(np.square(change).sum(1), np.ones(STEPS // 2) / (STEPS // 2), "valid")
         abrupt = stops_abruptly(sizes, np.searchsorted(marks, (start + end) / 2))
         if np.percentile(during, 30) > (
             noise + _STILL * signal if abrupt else _STILL * (noise + 0.1 * signal)
         ):
             unclear.append((start, end))
             in_doubt |= bool(
-                abrupt and during.max() < 3 * (noise + signal) and {start, end} <= set(marks)
+                (single or (abrupt and between)) and during.max() < 3 * (noise + signal)
             )
     return np.reshape(unclear, (-1, 2)), in_doubt
 

@@ -1,7 +1,5 @@
 """Where frames are missing."""
 
-from itertools import pairwise
-
 import cv2
 import numpy as np
 
@@ -14,9 +12,6 @@ _LATE_STEPS = 1.75
 _GAP_STEPS = 3.5
 #: A late step hides a beat if it is also this share of a period.
 _BLIND_PERIODS = 0.35
-#: A noisy camera changes this share of its quietest pixels in each frame, and a frozen one changes
-#: this share as many.
-_NOISY, _FROZEN = 0.12, 0.1
 #: A frame with this share of the usual detail shows nothing, so it cannot show a pause.
 _BLANK = 0.15
 
@@ -52,16 +47,3 @@ def blank_frames(thumbnails: Array) -> Array:
         [cv2.norm(cv2.Laplacian(one.astype(np.float32), cv2.CV_32F, ksize=5)) for one in thumbnails]
     )
     return np.asarray(detail < _BLANK * np.median(detail))
-
-
-def frozen_frames(thumbnails: Array) -> Array:
-    """For each frame: whether a camera whose noise changes every picture repeated the last."""
-    changed = (
-        np.stack([cv2.compare(*pair, cv2.CMP_NE)[::2, ::2] for pair in pairwise(thumbnails)]) > 0
-    )
-    shares = changed.mean((1, 2))
-    if not shares.any():
-        return np.zeros(len(thumbnails), bool)
-    by_pixel = changed[shares > 0].mean(0)
-    noisy = np.percentile(by_pixel[by_pixel > 0], 25) * np.mean(by_pixel > 0)  # some are saturated
-    return np.append(False, (shares < _FROZEN * noisy) & (noisy > _NOISY))

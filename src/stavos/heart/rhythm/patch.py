@@ -16,6 +16,8 @@ _SIGNALS = 10
 #: A frame has lost the heart if its detail correlates less than this with that of every phase of a
 #: typical beat, and it is this many times further from them than frames mostly are.
 _LIKE, _FAR = 0.65, 2.5
+#: Courses in time that correlate this well cannot be told apart.
+_SAME_COURSE = 0.9
 
 
 def _seen(planes: Array, span: int, known: int | None) -> Array:
@@ -34,6 +36,13 @@ def _seen(planes: Array, span: int, known: int | None) -> Array:
     beat = beat[detail[beat] @ detail[known] >= np.percentile(detail @ detail[known], 25)]
     unlike = 1 - (detail @ detail[beat].T).max(1)
     return np.asarray(unlike <= max(1 - _LIKE, _FAR * float(np.percentile(unlike, 40))))
+
+
+def apart_from(nuisance: Floats, courses: Floats) -> Floats:
+    """T x N, orthonormal: as much of the courses in time as can be told from the nuisance."""
+    first, second = (np.linalg.qr(one - one.mean(0))[0] for one in (nuisance, courses))
+    _, overlaps, ways = np.linalg.svd(first.T @ second)
+    return np.asarray(second @ ways[np.count_nonzero(overlaps > _SAME_COURSE) :].T)
 
 
 class Patch:
@@ -65,21 +74,24 @@ class Patch:
         changes = changes.reshape(len(changes), -1)
         return float(np.square(changes @ slopes).sum() / (np.square(changes).sum() + 1e-30))
 
-    def read(self, weights: Array, nuisance: Floats) -> "Signals":
+    def read(self, weights: Array, nuisance: Floats, beat: Floats | None = None) -> "Signals":
         """`weights` is S x S. `nuisance` is T x N: courses in time that are known to be no beat.
 
-        Changes within a beat choose the signals, so that drift does not.
+        `beat` has courses that the heart follows. Without them some of the beat is taken for the
+        nuisance, which is then written into every pause.
         """
         planes = self._planes[self.seen]
         still = planes.mean(0)
         planes -= still
         pixels = planes.reshape(len(planes), -1)
-        courses = np.linalg.qr(np.column_stack([self.seen, nuisance])[self.seen])[0].astype(
-            np.float32
-        )
-        pixels -= courses @ (courses.T @ pixels)
+        courses = nuisance[self.seen] - nuisance[self.seen].mean(0)
+        if courses.size:
+            beside = [] if beat is None else [apart_from(courses, beat[self.seen])]
+            fit = np.linalg.pinv(np.column_stack([courses, *beside]), 1e-5)[: courses.shape[1]]
+            pixels -= courses.astype(np.float32) @ (fit.astype(np.float32) @ pixels)
         rigid = predicted_changes(still, glare=True)
         deforming = pixels - (pixels @ rigid) @ rigid.T
+        # Changes within a beat choose the signals, so that drift does not.
         lag = max(1, round(min(self._span, len(pixels)) / 4))
         some = np.arange(0, len(pixels) - lag, 1 + len(pixels) // 256)
         steps = deforming[some + lag] - deforming[some]

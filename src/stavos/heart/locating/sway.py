@@ -1,0 +1,51 @@
+"""A stage that sways, and what that leaves in a steadied picture."""
+
+import numpy as np
+
+from stavos.arrays import Floats
+from stavos.heart.locating.periodicity import waves
+from stavos.heart.rhythm.beats import Beats
+from stavos.heart.rhythm.counting import strongest_period_s
+
+#: A sway is one pure tone, which holds this share of the picture's quick motion.
+_PURE = 0.6
+#: A rhythm is apart from the heart's if less than this share of it keeps step with the beats.
+_APART = 0.3
+
+
+def sway_px(times_s: Floats, places_px: Floats, beats: Beats) -> float:
+    """How far the whole picture moves in step with the beats. `places_px` is T x 2."""
+    if beats.rate_bpm is None:
+        return 0.0
+    basis = np.linalg.qr(waves(times_s, beats.times_s, 1))[0]
+    return float(np.linalg.norm(basis.T @ (places_px - places_px.mean(0))) / np.sqrt(len(times_s)))
+
+
+def sway_courses(times_s: Floats, places_px: Floats, beats: Beats) -> Floats:
+    """T x N: the sway's tone and its overtones, but for those that the beats could have made.
+
+    Steadying leaves these behind, as it blurs each frame by where it falls between pixels.
+    """
+    courses, steps = np.empty((len(times_s), 0)), np.diff(places_px, axis=0)
+    if beats.evidence <= 0 or not steps.any():
+        return courses
+
+    def tone(hertz: float) -> Floats:
+        turns = 2 * np.pi * hertz * times_s
+        return np.asarray(np.linalg.qr(np.column_stack([np.cos(turns), np.sin(turns)]))[0])
+
+    def share(hertz: float) -> float:
+        basis = np.linalg.qr(np.diff(tone(hertz), axis=0))[0]
+        return float(np.square(basis.T @ steps).sum() / np.square(steps).sum())
+
+    near = 1 / strongest_period_s(times_s, places_px)
+    hertz = max(near + np.linspace(-0.2, 0.2, 9) / np.ptp(times_s), key=share)
+    if share(hertz) < _PURE:
+        return courses
+    # Half the rate is the heart's too, if every second beat is blocked.
+    own = [waves(times_s, beats.times_s, 2), waves(times_s, beats.times_s[::2], 1)]
+    basis = np.linalg.qr(np.column_stack(own))[0]
+    tones = [tone(order * hertz) for order in (1, 2, 3)]
+    if np.square(basis.T @ tones[0]).sum() > 2 * _APART:
+        return courses
+    return np.column_stack([one for one in tones if np.square(basis.T @ one).sum() <= 2 * _APART])
