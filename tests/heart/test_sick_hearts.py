@@ -191,7 +191,14 @@ def test_a_codecs_key_frames_are_no_heartbeat(frames, tmp_path, codec, noise):
     still = with_noise(np.stack([frames[30]] * 120), noise)
     write_video(tmp_path / "dead.mkv", still, np.arange(120) / FPS, codec)
     summary = stavos.analyze(tmp_path / "dead.mkv").summary
-    # Where a codec leaves next to no noise, its blocks change as much as a faint heart would.
-    may_hide = noise == 1 or codec == "libx264"
+    # In so small a frame, a codec that takes out the noise may take a faint heart with it.
+    may_hide = noise == 1 or codec != "mjpeg"
     assert summary.status in ({"no_beat", "unreliable"} if may_hide else {"no_beat"})
     assert summary.heart_rate_bpm is None
+
+
+@pytest.mark.parametrize("codec", ["mpeg4", "libx264"])
+def test_a_dead_heart_that_spans_many_of_a_codecs_blocks_is_stopped(data, tmp_path, codec):
+    still = with_noise(np.stack([video("N0094")[30]] * 90), 2)
+    write_video(tmp_path / "dead.mkv", still, np.arange(90) / FPS, codec)
+    assert stavos.analyze(tmp_path / "dead.mkv", rhythm_only=True).summary.status == "no_beat"

@@ -7,7 +7,8 @@ from stavos.arrays import Array
 from stavos.heart.locating.periodicity import Maps
 from stavos.heart.locating.sites import Site, Sites
 from stavos.heart.observation import Activity
-from stavos.heart.rhythm.beats import CONVINCING, NEARLY, Beats
+from stavos.heart.rhythm.beats import CONVINCING, Beats
+from stavos.recordings.footage import Footage
 
 #: How far an edge would have to shift to make a change, in thumbnail pixels. Noise and codecs
 #: reach the first, what is left of shaking the second, and a wall passes the third.
@@ -19,12 +20,14 @@ _TWITCH_PX, _TWITCH = 0.3, 0.01
 _ALONE, _WEAK = 10, 2.5
 #: As shares of the picture's contrast, these could hide a faint heart: noise over so many frames,
 #: change that was no beat, and a beat of the stage or the lamp that was taken out.
-_NOISE, _NOISE_FRAMES, _CHANCE, _DROWNED = 0.3, 120, 0.1, 0.025
+_NOISE, _NOISE_FRAMES, _CHANCE, _DROWNED = 0.3, 120, 0.1, 0.08
 #: A codec could too, if slow change is this many times the noise, and somewhere this large.
 _SLOW, _BLOCKS = 1.4, 0.0043
 #: In a frame smaller than this a heart may span only one or two of a codec's blocks of 16 px, and
 #: the codec may erase its beat outright.
 _FEW_BLOCKS_PX = 480
+#: The least power of a beat, over that which noise has in any one rhythm.
+_CLEAR_OF_NOISE = 10
 #: Beats are locked to others if they keep one phase this well.
 _LOCKED = 0.85
 
@@ -37,6 +40,10 @@ def activity_at(
     power = maps.in_step(beats.times_s) if repeats else np.maximum(maps.changing - maps.noise, 0)
     shifts = np.sqrt(power / (edges + 0.2 * edges.mean() + 1e-12))
     here, elsewhere = np.percentile(shifts[cells], 80), np.percentile(shifts[sites.textured], 40)
+    # Among many places, noise alone makes some beats, but none with this much power.
+    faint = (power[cells] * len(maps.times_s) < _CLEAR_OF_NOISE * maps.noise[cells]).all()
+    if repeats and faint:
+        return Activity.STILL
     if not repeats:
         around = maps.changing[~sites.within(site.window, 1.5) & sites.real]
         usual = np.percentile(around, 95) if len(around) else np.inf
@@ -49,13 +56,17 @@ def activity_at(
         if beats.is_convincing and here > _TRACE_PX and not sway_px > _TRACE_PX
         else _ALONE / 2
     )
-    if here < max(min(_SHAKE_PX, apart * elsewhere), sway_px / 2):
+    if here < min(_SHAKE_PX, apart * elsewhere):
         return Activity.STILL
+    if here < sway_px / 2:  # what a sway leaves lies on every edge, and not in one small place
+        near = sites.within(site.window)
+        local = near.mean() < 0.25 and power[near].sum() > power[~near].sum() and here > _TRACE_PX
+        return Activity.UNCLEAR if local and beats.is_convincing else Activity.STILL
     if guided and beats.evidence > CONVINCING / 2:
         return Activity.BEATING
     spilled = (cv2.dilate(cells.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0) & sites.rim
     if not beats.is_convincing or power[spilled].sum() > 1.5 * power[cells].sum():
-        nearly = site.period_s and beats.evidence > NEARLY
+        nearly = site.period_s and beats.evidence > CONVINCING * 2 / 3
         return Activity.UNCLEAR if here > _TRACE_PX or nearly else Activity.STILL
     alone = here > _ALONE * elsewhere and beats.evidence > CONVINCING * 5 / 3
     return Activity.BEATING if here > _WALL_PX or alone else Activity.UNCLEAR
@@ -74,20 +85,30 @@ def is_part(site: Site, beats: Beats, heart: Site, its_beats: Beats, maps: Maps)
     return bool(fills_frame or apart < reach or share < max(most, 0.03 * (locked > _LOCKED)))
 
 
+def may_be_erased(footage: Footage) -> bool:
+    """Whether a codec took the camera's noise out of frames so small that a beat may go with it."""
+    if max(footage.shape) >= _FEW_BLOCKS_PX:
+        return False
+    later = range(1, len(footage), -(-len(footage) // 16))
+    changed = [np.mean(footage.at_hand(index) != footage.at_hand(index - 1)) for index in later]
+    return bool(np.median(changed) < 0.5 and np.ptp(footage.thumbnails, 0).any())
+
+
 def would_show(
-    maps: Maps, sites: Sites, size: tuple[int, int], chance: float, drowned: float
+    maps: Maps, sites: Sites, frame_count: int, chance: float, drowned: float, *, erasing: bool
 ) -> bool:
     """Whether a faint heart's beat would stand out.
 
-    `size` is the count of frames and their longer side. The last two are powers that were no beat.
+    `chance` and `drowned` are powers that were no beat, and `erasing` is `may_be_erased`.
     """
-    frame_count, side_px = size
     contrast = np.sqrt(np.percentile(sites.edges, 90)) + 1e-9
-    changes: Array = np.sqrt(maps.changing[sites.textured])
-    noise = np.sqrt(np.median(maps.noise[sites.textured]))
-    blocky = side_px < _FEW_BLOCKS_PX or np.percentile(changes, 90) > _BLOCKS
+    changes: Array = np.sqrt(maps.changing[sites.searched])
+    noise = np.sqrt(np.median(maps.noise[sites.searched]))
     return not (
-        (np.median(changes) > _SLOW * noise and blocky)
+        (
+            np.median(changes) > _SLOW * noise
+            and np.percentile(changes, 90) > (0 if erasing else _BLOCKS)
+        )
         or noise * (_NOISE_FRAMES / frame_count) ** 0.25 > _NOISE * contrast
         or np.sqrt(chance) > _CHANCE * contrast
         or np.sqrt(drowned) > _DROWNED * contrast

@@ -9,13 +9,13 @@ import numpy as np
 
 from stavos.arrays import Array, Floats
 from stavos.heart.locating.embryo import holds_embryo
-from stavos.heart.locating.evidence import activity_at, is_part, would_show
+from stavos.heart.locating.evidence import activity_at, is_part, may_be_erased, would_show
 from stavos.heart.locating.periodicity import CELL, periodicity, waves
 from stavos.heart.locating.sites import Site, Sites
 from stavos.heart.locating.sway import sway_courses, sway_px
 from stavos.heart.locating.text import is_text
 from stavos.heart.observation import Activity
-from stavos.heart.rhythm.beats import CONVINCING, NEARLY, NO_BEATS, Beats
+from stavos.heart.rhythm.beats import CONVINCING, NO_BEATS, Beats
 from stavos.heart.rhythm.conduction import chamber_beats
 from stavos.heart.rhythm.counting import find_beats
 from stavos.heart.rhythm.patch import PATCH_PX, Patch, Signals, apart_from
@@ -27,7 +27,7 @@ MAX_HEARTS = 32
 #: The search ends once this many sites have held no further heart.
 _MOST_MISSES = 6
 #: A heart changes its shape. What is this much a mere shift may be sway that steadying missed.
-_RIGID = 0.7
+_RIGID = 0.8
 #: A heart drives a cell if this share of what repeats there keeps step with it.
 _DRIVEN = 0.3
 #: A cell with less than this share of a site's power is faint.
@@ -73,16 +73,18 @@ def find_hearts(
     verdict, small = Search(footage, SteadyView(footage, closer), times_s, shown).run(
         guide, guide_frame
     )
-    if verdict is Activity.BEATING and all(_is_small_heart(one, footage) for one in small):
+
+    def is_borne_out(heart: Heart) -> bool:
+        """A closer look has more places in which to be fooled, so it takes more evidence."""
+        beats, side_px = heart.ventricle, heart.window.side_px / footage.thumbnail_factor
+        glimpsed = len(small) == 1 and any(beats.counts_as(one.ventricle) for one in hearts)
+        strong = side_px < _SMALL_PX and beats.evidence > 2 * CONVINCING
+        return (glimpsed or strong) and not beats.in_doubt
+
+    if verdict is Activity.BEATING and all(map(is_borne_out, small)):
         return verdict, small
-    repeats = any(one.ventricle.evidence > NEARLY for one in small)
+    repeats = any(one.site.period_s and one.ventricle.is_convincing for one in small)
     return (Activity.UNCLEAR, small[:1]) if repeats and not hearts else found
-
-
-def _is_small_heart(heart: Heart, footage: Footage) -> bool:
-    """A closer look has more places in which to be fooled, so it takes twice the evidence."""
-    beats, side_px = heart.ventricle, heart.window.side_px / footage.thumbnail_factor
-    return side_px < _SMALL_PX and beats.evidence > 2 * CONVINCING and not beats.in_doubt
 
 
 class Search:
@@ -142,8 +144,8 @@ class Search:
             return Activity.UNCLEAR, restless[:1]
         if not guide and not holds_embryo(self._view):
             return Activity.EMPTY, []
-        size = int(self._shown.sum()), max(self._footage.shape)
-        clear = would_show(self._maps, self._sites, size, chance, self._drowned)
+        count, erasing = int(self._shown.sum()), may_be_erased(self._footage)
+        clear = would_show(self._maps, self._sites, count, chance, self._drowned, erasing=erasing)
         return Activity.STILL if clear else Activity.MURKY, []
 
     def _take_out(self, found: Heart, chance: float) -> None:
@@ -222,9 +224,9 @@ class Search:
 
     def _with_chambers(self, heart: Heart) -> Heart:
         ventricle, atrium = chamber_beats(self._times_s, heart.signals, heart.ventricle)
-        if atrium.rate_bpm and (
-            self._kind(replace(heart, ventricle=atrium)) is not Activity.BEATING
-            or heart.shifting(waves(self._times_s, atrium.times_s, 1)) > _RIGID / 2
-        ):  # what goes on may be the stage
-            return replace(heart, ventricle=replace(heart.ventricle, in_doubt=True))
+        if atrium.rate_bpm:
+            own, its = (heart.shifting(waves(self._times_s, one.times_s, 1)) for one in (ventricle, atrium))
+            stage = its > max(_RIGID / 3, 2 * own)
+            if stage or self._kind(replace(heart, ventricle=atrium)) is not Activity.BEATING:
+                return replace(heart, ventricle=replace(heart.ventricle, in_doubt=True))
         return replace(heart, ventricle=ventricle, atrium=atrium)

@@ -68,6 +68,12 @@ class Sites:
     def textured(self) -> Array:
         return np.asarray((self.edges >= np.median(self.edges)) & self.real)
 
+    @property
+    def searched(self) -> Array:
+        """The textured cells; or those in the window that was given, if it holds any."""
+        given = self.textured & self.within(self._given) if self._given else self.textured
+        return np.asarray(given if given.any() else self.textured)
+
     def within(self, window: Window, sides: float = 1.0) -> Array:
         """The cells in the circle that fills a window of the thumbnail, or so many times that."""
         x, y = (CELL * axis + (CELL - 1) / 2 for axis in pixel_grid(*self.edges.shape))

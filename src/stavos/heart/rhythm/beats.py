@@ -11,8 +11,6 @@ SLOWEST_BPM, FASTEST_BPM = 12.0, 360.0
 UNEVEN = 0.1
 #: Log odds that no noise or chance motion reaches.
 CONVINCING = 6.0
-#: With these, a beat cannot be ruled out.
-NEARLY = 4.0
 #: A dropped beat doubles an interval; the rest after a premature beat stays below this.
 PAUSE_PERIODS = 1.7
 #: Beats this alike are clear of the noise.
@@ -71,13 +69,16 @@ class Beats:
             np.hstack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)]) * during
         )
 
+    def counts_as(self, other: "Beats") -> bool:
+        """Whether their rates differ by less than half a beat in the whole recording."""
+        if not (self.rate_bpm and other.rate_bpm):
+            return False
+        return abs(other.rate_bpm / self.rate_bpm - 1) < 0.5 / len(self.times_s)
+
     def checked_by(self, other: "Beats") -> "Beats":
         """In doubt if another reading of the same heart, about as clear, counts otherwise."""
-        if not (self.rate_bpm and other.rate_bpm and other.is_convincing):
-            return self
-        rival = 1 - other.likeness < 2 * (1 - self.likeness)
-        differs = abs(other.rate_bpm / self.rate_bpm - 1) > 0.5 / len(self.times_s)
-        return replace(self, in_doubt=self.in_doubt or (rival and differs))
+        rival = other.is_convincing and 1 - other.likeness < 2 * (1 - self.likeness)
+        return replace(self, in_doubt=self.in_doubt or (rival and not self.counts_as(other)))
 
     @property
     def is_convincing(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from stavos.arrays import Array, Floats
 from stavos.heart.rhythm.beats import NO_BEATS, PAUSE_PERIODS, UNEVEN, Beats
 from stavos.heart.rhythm.counting import find_beats, repeat_period_s
-from stavos.heart.rhythm.fitting import FULL, fit_beats, stops_abruptly
+from stavos.heart.rhythm.fitting import fit_beats, stops_abruptly
 from stavos.heart.rhythm.gaps import blind_steps
 from stavos.heart.rhythm.motion import STEPS, Motion
 from stavos.heart.rhythm.patch import PATCH_PX, Signals
@@ -25,6 +25,8 @@ _STILL, _MOVING = 0.15, 0.5
 _FAINTER = 3
 #: So must a part of fewer cells than a chamber has.
 _CHAMBER_CELLS = 7
+#: Beats this alike have next to no noise.
+_PLAIN = 0.985
 
 
 def chamber_beats(times_s: Floats, signals: Signals, whole: Beats) -> tuple[Beats, Beats]:
@@ -43,12 +45,11 @@ def chamber_beats(times_s: Floats, signals: Signals, whole: Beats) -> tuple[Beat
             continue
         as_clear = ventricle.is_convincing and ventricle.likeness > 0.9 * whole.likeness
         if _fills_in(whole, atrium) or (as_clear and _fills_in(ventricle, atrium)):
-            return replace(atrium, in_doubt=atrium.in_doubt or whole.in_doubt), NO_BEATS
+            # Only in a plain picture can so small a beat be told from one that was blocked.
+            return replace(atrium, in_doubt=atrium.in_doubt or atrium.likeness < _PLAIN), NO_BEATS
         still = _STILL / fainter * min(1, np.count_nonzero(parts[0]) / _CHAMBER_CELLS) ** 3
         if as_clear and is_blocked(times_s, slow, ventricle, atrium, still):
-            # A small beat among the blocked ones may be one of them.
-            ragged = bool(ventricle.sizes[1:-1].min() < FULL * np.median(ventricle.sizes))
-            return replace(ventricle, in_doubt=ventricle.in_doubt or ragged), atrium
+            return ventricle, atrium
         if any(_contradicts(part, whole) for part in (ventricle, atrium)):
             whole = replace(whole, in_doubt=True)
     return whole, NO_BEATS

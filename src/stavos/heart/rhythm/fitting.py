@@ -20,8 +20,8 @@ from stavos.heart.rhythm.motion import STEPS, Motion
 _STILL = 0.5
 #: With less than this share of the mean beat's stroke, the heart only stirred.
 _STIR = 0.13
-#: A beat with this share of the mean's size is a full one.
-FULL = 0.68
+#: A beat with this share of the mean's size is a full one. Beside a pause it lacks half a stroke.
+_FULL, _FULL_BESIDE_PAUSE = 0.75, 0.68
 #: A stroke this near the end of a run of frames is cut off, and cannot be timed.
 _EDGE_STEPS = STEPS / 8
 #: Weights over a beat's steps. Its ends belong as much to its neighbours.
@@ -103,7 +103,7 @@ def stops_abruptly(sizes: Floats, after: int) -> bool:
 
     Beats that fade away may only have drifted out of the place where they were sought.
     """
-    return all(one.max() > FULL for one in (sizes[:after][-2:], sizes[after:][:2]) if len(one))
+    return all(one.max() > _FULL_BESIDE_PAUSE for one in (sizes[:after][-2:], sizes[after:][:2]) if len(one))
 
 
 def ways(change: Floats) -> float:
@@ -138,7 +138,7 @@ def _failed_beats(marks: Floats, each: Floats, shown: Array, least: float) -> tu
     ] & shown.all(1)
     on_time[1:-1] &= np.convolve(np.diff(steps) > 2 * (1 - EARLY) - UNEVEN, [1, 1])[1:] == 0
     scatter = np.median(np.abs(sizes - np.median(sizes)))
-    odd = on_time & (sizes < min(FULL, np.median(sizes) - _ODD * scatter))
+    odd = on_time & (sizes < min(_FULL, np.median(sizes) - _ODD * scatter))
     failed = odd & (sizes < least) & (sizes <= np.minimum(np.roll(sizes, 1), np.roll(sizes, -1)))
     failed |= (on_time & (sizes < least / 2)) | (shown.all(1) & (sizes < _STIR))
     # A failed beat's neighbours lack a stroke too.
