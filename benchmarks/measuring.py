@@ -18,8 +18,9 @@ class Cost:
 
 
 def _as_users_have_it() -> dict[str, str]:
-    """Without the thread settings that this process gave itself."""
-    return {name: value for name, value in os.environ.items() if "_THREADS" not in name}
+    """Without the thread settings that this process gave itself, and with compiled modules kept."""
+    unusual = "_THREADS", "_THREADS_NUM", "PYTHONDONTWRITEBYTECODE"
+    return {name: value for name, value in os.environ.items() if not name.endswith(unusual)}
 
 
 def command_cost(command: Sequence[object], repeats: int = 1) -> Cost:

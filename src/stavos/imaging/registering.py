@@ -40,7 +40,7 @@ class Registration:
         probes = {*order[-_PROBES // 2 :], *np.linspace(0, count - 1, _PROBES // 2, dtype=int)}
         pictures = [frame(index) for index in probes]
         floor = self._refine(frame(order[1]), IDENTITY, 0)[0]
-        fits = [self._fit(picture, IDENTITY, 1.5 * floor) for picture in pictures]
+        fits = [self._fit(picture, IDENTITY, 3 * floor, turning=False) for picture in pictures]
         self._distrust([self._left(one, fit[1]) for one, fit in zip(pictures, fits, strict=True)])
         real = 0
         for picture, (miss, motion) in zip(pictures, fits, strict=True):
@@ -86,18 +86,25 @@ class Registration:
             and np.hypot(*motion @ [*self._middle, 1] - self._middle) > _SETTLED_PX
         )
 
-    def _fit(self, frame: Array, last: Floats, good_enough: float) -> tuple[float, Floats]:
+    def _fit(
+        self, frame: Array, last: Floats, good_enough: float, *, turning: bool = True
+    ) -> tuple[float, Floats]:
         """The rigid motion from the reference to a frame, and the difference that it leaves."""
         best = self._refine(frame, last)
-        for degrees in (0, *(range(15, 360, 15) if 0 < 2 * good_enough < best[0] else ())):
+        for degrees in (
+            0,
+            *(range(15, 360, 15) if turning and 0 < 2 * good_enough < best[0] else ()),
+        ):
             if best[0] <= good_enough:
                 break
             turned = self._turned(np.radians(degrees))
-            window = cv2.createHanningWindow(frame.shape[::-1], cv2.CV_32F)
-            pair = (bands(image) * window for image in (self._reference, undo(frame, turned)))
-            shift, peak = cv2.phaseCorrelate(next(pair), next(pair))
+            window = cv2.createHanningWindow(self._target.shape[::-1], cv2.CV_32F)
+            seen = undo(_smooth(frame), turned * self._grid, self._target.shape)
+            shift, peak = cv2.phaseCorrelate(bands(self._target) * window, bands(seen) * window)
             if degrees == 0 or peak > 0.06:
-                start = compose(turned, np.column_stack([np.eye(2), shift]))
+                start = compose(
+                    turned, np.column_stack([np.eye(2), np.multiply(self._step, shift)])
+                )
                 best = min(best, self._refine(frame, start), key=lambda fit: fit[0])
         return best
 

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from stavos.arrays import Array
+from stavos.imaging.components import main_components
 
 _BLOCK_FRAMES = 256
 _COMPARED_PX = 24
@@ -27,7 +28,7 @@ def appearances(frames: Array) -> Array:
     """A row for each frame: its small picture, free of the lamp, less the mean of all."""
     column, size = frames.reshape(-1, *frames.shape[2:]), (_COMPARED_PX, _COMPARED_PX * len(frames))
     pictures = cv2.resize(column, size, interpolation=cv2.INTER_AREA)
-    pictures = pictures.reshape(len(frames), -1).astype(np.float64)
+    pictures = pictures.reshape(len(frames), -1).astype(np.float32)
     pictures /= pictures.mean(1, keepdims=True) + 1
     return np.asarray(pictures - pictures.mean(0))
 
@@ -93,15 +94,15 @@ class _Block:
     def __init__(self, frames: Array, numbers: Array, region: slice) -> None:
         self.numbers = numbers
         pictures = appearances(frames[numbers[0] : numbers[-1] + 1, region, region])
-        products = pictures @ pictures.T
+        products = (pictures @ pictures.T).astype(float)
         apart = np.diag(products)[:, None] + np.diag(products) - 2 * products
         opposite = np.percentile(apart, 85) + 1e-12
         np.fill_diagonal(apart, -1)
-        strengths, ways = np.linalg.eigh(products)
+        strengths, ways = main_components(products, 3)
         # Squared distances between frames, and each frame's place along the three main changes.
         # Both are in units of the distance between opposite phases.
         self._apart = apart / opposite
-        self._places = ways[:, -3:] * np.sqrt(np.abs(strengths[-3:]) / opposite)
+        self._places = ways * np.sqrt(np.abs(strengths) / opposite)
 
     def key_frames(self, wanted: int) -> Array:
         count = len(self.numbers)

@@ -19,8 +19,8 @@ _JOLT = 3
 #: A lamp flickers if its brightness has this SD as a share of itself, and if each quarter of the
 #: picture follows it this closely. A heart that fills the frame darkens some parts as others pale.
 _FLICKER, _EVERYWHERE = 0.004, 0.8
-#: The lamp is measured on at most so many pixels, over all frames.
-_MOST_SAMPLES = 3_000_000
+#: The lamp is measured on at most so many pixels of a frame, and so many over all frames.
+_ENOUGH_PIXELS, _MOST_SAMPLES = 1200, 3_000_000
 
 
 class SteadyView:
@@ -111,7 +111,8 @@ class SteadyView:
         reference = self.reference[1::3, 1::3]
         # Saturated and black pixels do not follow the lamp.
         usable = (reference < 0.99 * reference.max()) & (reference > 0.3)
-        every = 1 + np.count_nonzero(usable) * len(self.gains) // _MOST_SAMPLES
+        most = min(_ENOUGH_PIXELS, _MOST_SAMPLES // len(self.gains))
+        every = 1 + np.count_nonzero(usable) // most
         usable &= usable.cumsum().reshape(usable.shape) % every == 0
         if np.count_nonzero(usable) > 20:
             placements, kept = compose(self.motions, reduction(3)), np.flatnonzero(usable)

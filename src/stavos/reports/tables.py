@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from io import BytesIO
@@ -20,7 +21,7 @@ from stavos.storage.sheets import records, table
 
 #: Of summary.json and the tables. It rises when a field changes its meaning or goes.
 FORMAT_VERSION = 1
-_STRIP_ROWS = 48
+_STRIP_ROWS = 24
 
 
 def recording_tables(observation: Observation, found: Measurements) -> list[File]:
@@ -70,15 +71,18 @@ def summary_file(summary: Summary, settings: Settings, hashes: Mapping[str, str]
     return File("summary.json", f"{document}\n".encode())
 
 
+def _deflated(pixels: bytes | memoryview) -> bytes:
+    """A mask is all runs, so nothing else is sought."""
+    compressor = zlib.compressobj(memLevel=1, strategy=zlib.Z_RLE)
+    return compressor.compress(pixels) + compressor.flush()
+
+
 def masks_file(heart: Examined, chamber: str) -> File:
     """Strips that the chamber does not reach are compressed once, not in every frame."""
     observation, tracking, fps = heart.observation, heart.trackings.get(chamber), heart.summary.fps
     height, width = observation.height_px, observation.width_px
-    deflate = tifffile.TIFF.COMPRESSORS[tifffile.COMPRESSION.ADOBE_DEFLATE]
     starts = range(0, height, _STRIP_ROWS)
-    blank = {
-        rows: bytes(deflate(bytes(rows * width))) for rows in (_STRIP_ROWS, height - starts[-1])
-    }
+    blank = {rows: _deflated(bytes(rows * width)) for rows in (_STRIP_ROWS, height - starts[-1])}
 
     def strips() -> Iterator[bytes]:
         if tracking is None:
@@ -95,7 +99,7 @@ def masks_file(heart: Examined, chamber: str) -> File:
                     strip, offset = np.zeros((count, width), np.uint8), top - start
                     reached = rows[max(-offset, 0) : count - offset]
                     strip[max(offset, 0) :][: len(reached)] = reached
-                    yield bytes(deflate(strip.tobytes(), level=1))
+                    yield _deflated(strip.data)
                 else:
                     yield blank[count]
 

@@ -225,7 +225,9 @@ class Search:
     def _with_chambers(self, heart: Heart) -> Heart:
         ventricle, atrium = chamber_beats(self._times_s, heart.signals, heart.ventricle)
         if atrium.rate_bpm:
-            own, its = (heart.shifting(waves(self._times_s, one.times_s, 1)) for one in (ventricle, atrium))
+            own, its = (
+                heart.shifting(waves(self._times_s, one.times_s, 1)) for one in (ventricle, atrium)
+            )
             stage = its > max(_RIGID / 3, 2 * own)
             if stage or self._kind(replace(heart, ventricle=atrium)) is not Activity.BEATING:
                 return replace(heart, ventricle=replace(heart.ventricle, in_doubt=True))

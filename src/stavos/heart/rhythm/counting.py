@@ -50,7 +50,10 @@ def find_beats(times_s: Floats, signals: Floats, near_s: float | None = None) ->
     if period_s < 2 * np.median(np.diff(times_s)):
         return NO_BEATS
     beats, _, _ = _settled(times_s, signals, period_s)
-    if beats.rate_bpm and _SECOND_BEAT * period_s > _LEAST_FRAMES * np.median(np.diff(times_s)):
+    # A second beat makes the picture change alike somewhere between a quarter and half way round.
+    echo = products[int(lags[0] / 4) : int(lags[1]) + 2].max(initial=0) > 0
+    countable = _SECOND_BEAT * period_s > _LEAST_FRAMES * np.median(np.diff(times_s))
+    if beats.rate_bpm and echo and countable:
         both, motion, mean_beat = _settled(times_s, signals, _SECOND_BEAT * period_s, beats)
         if both.evidence > max(0.8 * beats.evidence, 0):
             unlikeness = _unlikeness(motion, both, mean_beat, 1 - beats.likeness)

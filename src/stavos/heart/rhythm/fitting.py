@@ -103,7 +103,11 @@ def stops_abruptly(sizes: Floats, after: int) -> bool:
 
     Beats that fade away may only have drifted out of the place where they were sought.
     """
-    return all(one.max() > _FULL_BESIDE_PAUSE for one in (sizes[:after][-2:], sizes[after:][:2]) if len(one))
+    return all(
+        one.max() > _FULL_BESIDE_PAUSE
+        for one in (sizes[:after][-2:], sizes[after:][:2])
+        if len(one)
+    )
 
 
 def ways(change: Floats) -> float:

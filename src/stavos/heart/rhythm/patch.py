@@ -8,6 +8,7 @@ import numpy as np
 from stavos.arrays import Array, Floats
 from stavos.heart.rhythm.beats import Beats
 from stavos.heart.rhythm.motion import Motion
+from stavos.imaging.components import main_components
 from stavos.imaging.steadying import predicted_changes
 
 PATCH_PX = 32
@@ -101,10 +102,8 @@ class Patch:
         steps *= scales
         sizes = np.linalg.norm(steps, axis=1, keepdims=True)
         steps /= np.maximum(sizes / (np.percentile(sizes, 90) + 1e-12), 1) ** 2  # nor does a jolt
-        strengths, ways = np.linalg.eigh((steps @ steps.T).astype(float))
-        patterns = steps.T @ (ways / np.sqrt(np.abs(strengths) + 1e-9))[
-            :, : -_SIGNALS - 1 : -1
-        ].astype(np.float32)
+        strengths, ways = main_components(steps @ steps.T, _SIGNALS)
+        patterns = steps.T @ (ways / np.sqrt(np.abs(strengths) + 1e-9))[:, ::-1].astype(np.float32)
         scores = deforming @ (scales[:, None] * patterns)
         moves = scores[some + lag] - scores[some]
         pictures = np.linalg.pinv(moves) @ (pixels[some + lag] - pixels[some])
