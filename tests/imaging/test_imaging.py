@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stavos.imaging.components import main_components
 from stavos.imaging.geometry import (
     Window,
     axes,
@@ -75,3 +76,12 @@ def test_key_frames_keep_each_frames_size_and_a_lone_odd_frame(seed, count, peri
     )
     assert spread.mean((1, 2)) == pytest.approx(masks.mean((1, 2)), rel=0.02, abs=0.1)
     assert scored == pytest.approx(scores, abs=0.01)
+
+
+@pytest.mark.parametrize("count", [2, 9, 120])
+def test_the_main_components_are_those_of_a_full_solution(count):
+    pictures = np.random.default_rng(count).normal(size=(count, 30)) * 0.7 ** np.arange(30)
+    products = pictures @ pictures.T
+    (strengths, ways), (wanted, every) = main_components(products, 3), np.linalg.eigh(products)
+    assert strengths == pytest.approx(wanted[-3:])
+    assert np.abs((ways * every[:, -3:]).sum(0)) == pytest.approx(1)

@@ -77,15 +77,34 @@ class Finder:
         window, bright = self._survey(mean_beat)
         if negative := bool(bright and window and _has_light_ground(mean_beat[0], window)):
             window, _ = self._survey(mean_beat := 255 - 0.8 * mean_beat)
-        for views in (2, PHASES):
-            if window is None:
-                return None
+        found = window and self._settled(mean_beat, window, (2, PHASES))
+        if found and found.ventricle and not found.atrium:
+            found = self._with_neighbour(mean_beat, found, found.ventricle)
+        return found and replace(
+            found, placement=compose(placement, found.placement), bright=negative or found.bright
+        )
+
+    def _settled(self, mean_beat: Array, window: Window, passes: Sequence[int]) -> Chambers | None:
+        """`passes` has the number of views in each. The placement is in the mean beat."""
+        for views in passes:
             inner = window.placement(FINDER_PX)
             outputs = self._augmented([_features(mean_beat, inner)] * views)
-            window = _next_window(outputs.mean(0), inner)
+            if (following := _next_window(outputs.mean(0), inner)) is None:
+                return None
+            window = following
         ventricle, atrium = _reading(outputs[:, VENTRICLE]), _reading(outputs[:, ATRIUM], sure=True)
-        bright = negative or bool(outputs[:, BRIGHT].mean() > 0.5)
-        return Chambers(compose(placement, inner), ventricle, atrium, bright) if ventricle else None
+        bright = bool(outputs[:, BRIGHT].mean() > 0.5)
+        return Chambers(inner, ventricle, atrium, bright) if ventricle else None
+
+    def _with_neighbour(self, mean_beat: Array, lone: Chambers, chamber: Reading) -> Chambers:
+        """A lone chamber may be the atrium of a large, weak ventricle that lay out of view."""
+        wider = Window.around(chamber.full > 0.5, 2 * FINDER_DIAMETERS, lone.placement)
+        both = self._settled(mean_beat, wider, (4, 2, PHASES))
+        if not (both and both.ventricle and both.atrium):
+            return lone
+        atrium = cut(both.atrium.full, compose(invert(both.placement), lone.placement), FINDER_PX)
+        same = iou(atrium > 0.5, chamber.full > 0.5) > 0.5
+        return both if same and both.ventricle.agreement > chamber.agreement else lone
 
     def is_bright(self, mean_beat: Array) -> bool:
         """Of a mean beat that is already cut to the finder's window."""

@@ -1,0 +1,90 @@
+"""Recordings in which one kind of evidence is easily taken for another."""
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import stavos
+from benchmarks.cases import cases
+from benchmarks.truth import judge
+from stavos.heart.rhythm.alternans import swing
+from stavos.heart.rhythm.beats import Beats
+from stavos.heart.rhythm.freezes import Standstill
+from stavos.imaging.steadying import SteadyView
+from stavos.phantom.edits import shaken, with_noise
+from stavos.recordings.footage import Footage
+from stavos.recordings.recording import Recording
+from tests.real import video
+
+RIGHT = {
+    "a freeze in a quiet MPEG-4 file": (9, 339),
+    "a freeze in fluorescence": (9, 84),
+    "a pause from which H.264 took the noise": (7, 195),
+    "a small pause of the codec within one of the heart": (9, 273),
+    "a few cells that are still by chance": (9, 418),
+    "a sway that is no atrium": (9, 185),
+    "a pause of both chambers": (9, 60),
+    "a pause under a flickering lamp": (12, 487),
+    "alternans beside a livelier atrium": (7, 7),
+    "two hearts that keep step": (7, 379),
+}
+NOT_WRONG = {
+    "a beat that the codec erased": (9, 209),
+    "a faint heart at twice the sway's rate": (9, 412),
+    "a small heart on a swaying stage": (7, 208),
+    "2:1 block in glare": (12, 275),
+    "a dropped beat at five frames a beat": (12, 185),
+}
+
+
+@pytest.mark.parametrize("name", [*RIGHT, *NOT_WRONG])
+def test_cases_of_the_truth_benchmark(data, name):
+    case = next(cases(*(RIGHT | NOT_WRONG)[name]))
+    fps = 1 / np.diff(case.times_s).mean()
+    hearts = stavos.analyze(np.ascontiguousarray(case.frames), fps=fps, rhythm_only=True).hearts
+    outcome, why = judge(case, [vars(one.summary) for one in hearts])
+    assert outcome in (("right",) if name in RIGHT else ("right", "withheld")), why
+
+
+def test_a_sway_that_changes_less_than_the_heart_does_is_steadied(data):
+    frames = [cv2.resize(one, None, fx=0.5, fy=0.5) for one in video("N0080")[:60]]
+    path = 0.8 * np.sin(np.arange(60)[:, None] * 1.3 + [0, 1])
+    places = [
+        SteadyView(Footage(Recording.of(with_noise(one, 3), np.arange(60) / 15))).frame_motions()
+        @ [160, 120, 1]
+        for one in (frames, shaken(frames, path))
+    ]
+    assert (places[1] - places[0] - path).std(0).max() < 0.2
+
+
+def after_standstill(still_s, delay_s):
+    """A heart of 100 bpm whose picture stands still from 3.2 s, and whose later beats are late."""
+    beats_s = np.arange(0.3, 12, 0.6)
+    beats_s = np.where(beats_s > 3.2, beats_s + delay_s, beats_s)
+    beats_s = beats_s[(beats_s < 3.2) | (beats_s > 3.2 + still_s)]
+    beats = Beats(beats_s, np.ones(len(beats_s) - 1))
+    unsure = Standstill(slice(321, 321 + round(100 * still_s)), True, False, None)
+    found = unsure.judged(np.arange(1600) / 100, beats)
+    return found.frozen if found.sure else None
+
+
+@given(st.integers(2, 4), st.floats(0.35, 0.65))
+def test_behind_a_frozen_camera_the_heart_keeps_time(periods, share):
+    still_s = 0.6 * (periods + share)
+    assert after_standstill(still_s, 0) is True
+    assert after_standstill(still_s, still_s) is False
+
+
+def test_a_standstill_of_whole_beats_may_be_either():
+    assert after_standstill(1.8, 0) is None
+
+
+@given(st.floats(0.5, 0.85), st.integers(10, 60), st.integers(0, 1000))
+def test_beats_alternate_only_if_the_weak_ones_come_in_turn(weak, count, seed):
+    rng = np.random.default_rng(seed)
+    stroke, noise = rng.standard_normal(40), 0.03 * rng.standard_normal((count, 40))
+    sizes = np.where(np.arange(count) % 2, weak, 1)[:, None]
+    assert swing(sizes * stroke + noise, 20) == pytest.approx(2 * (1 - weak) / (1 + weak), abs=0.05)
+    assert swing(np.sort(sizes, 0) * stroke + noise, 20) == 0
