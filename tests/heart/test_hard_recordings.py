@@ -28,12 +28,15 @@ RIGHT = {
     "a pause of both chambers": (9, 60),
     "a pause under a flickering lamp": (12, 487),
     "alternans beside a livelier atrium": (7, 7),
+    "a clock that could pass for a second heart": (14, 25),
+    "alternans in H.264": (13, 320),
     "two hearts that keep step": (7, 379),
 }
 NOT_WRONG = {
     "a beat that the codec erased": (9, 209),
     "a faint heart at twice the sway's rate": (9, 412),
     "a small heart on a swaying stage": (7, 208),
+    "a shaken heart that fills the frame": (14, 347),
     "2:1 block in glare": (12, 275),
     "a dropped beat at five frames a beat": (12, 185),
 }

@@ -77,7 +77,7 @@ class Finder:
         window, bright = self._survey(mean_beat)
         if negative := bool(bright and window and _has_light_ground(mean_beat[0], window)):
             window, _ = self._survey(mean_beat := 255 - 0.8 * mean_beat)
-        found = window and self._settled(mean_beat, window, (2, PHASES))
+        found = self._settled(mean_beat, window, (2, PHASES)) if window else None
         if found and found.ventricle and not found.atrium:
             found = self._with_neighbour(mean_beat, found, found.ventricle)
         return found and replace(

@@ -14,7 +14,7 @@ from stavos.recordings.footage import Footage
 #: reach the first, what is left of shaking the second, and a wall passes the third.
 _TRACE_PX, _SHAKE_PX, _WALL_PX = 0.05, 0.13, 0.18
 #: A twitch shifts this far, and changes the square root of light by this much.
-_TWITCH_PX, _TWITCH = 0.3, 0.01
+_TWITCH_PX, TWITCH = 0.3, 0.01
 #: A place stands alone if it changes this many times as much as the rest of the frame. Convincing
 #: beats on a steady stage need only the second.
 _ALONE, _WEAK = 10, 2.5
@@ -48,7 +48,7 @@ def activity_at(
         around = maps.changing[~sites.within(site.window, 1.5) & sites.real]
         usual = np.percentile(around, 95) if len(around) else np.inf
         alone = np.percentile(maps.changing[cells], 90) > _ALONE * usual and here > _TRACE_PX
-        twitches = here > _TWITCH_PX and site.power > _TWITCH**2
+        twitches = here > _TWITCH_PX and site.power > TWITCH**2
         return Activity.UNCLEAR if alone or twitches else Activity.STILL
     # A weak heart moves its wall no further than shaking does, but little else moves with it.
     apart = (
@@ -91,7 +91,7 @@ def may_be_erased(footage: Footage) -> bool:
         return False
     later = range(1, len(footage), -(-len(footage) // 16))
     changed = [np.mean(footage.at_hand(index) != footage.at_hand(index - 1)) for index in later]
-    return bool(np.median(changed) < 0.5 and np.ptp(footage.thumbnails, 0).any())
+    return bool(np.median(changed) < 0.7 and np.ptp(footage.thumbnails, 0).any())
 
 
 def would_show(

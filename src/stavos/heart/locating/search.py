@@ -9,11 +9,11 @@ import numpy as np
 
 from stavos.arrays import Array, Floats
 from stavos.heart.locating.embryo import holds_embryo
-from stavos.heart.locating.evidence import activity_at, is_part, may_be_erased, would_show
+from stavos.heart.locating.evidence import TWITCH, activity_at, is_part, may_be_erased, would_show
 from stavos.heart.locating.periodicity import CELL, periodicity, waves
 from stavos.heart.locating.sites import Site, Sites
 from stavos.heart.locating.sway import sway_courses, sway_px
-from stavos.heart.locating.text import is_text
+from stavos.heart.locating.text import is_text, keeps_a_clocks_time
 from stavos.heart.observation import Activity
 from stavos.heart.rhythm.beats import CONVINCING, NO_BEATS, Beats
 from stavos.heart.rhythm.conduction import chamber_beats
@@ -142,7 +142,7 @@ class Search:
             return Activity.BEATING, [self._with_chambers(one) for one in hearts]
         if restless:
             return Activity.UNCLEAR, restless[:1]
-        if not guide and not holds_embryo(self._view):
+        if not guide and self._drowned < TWITCH**2 and not holds_embryo(self._view):
             return Activity.EMPTY, []
         count, erasing = int(self._shown.sum()), may_be_erased(self._footage)
         clear = would_show(self._maps, self._sites, count, chance, self._drowned, erasing=erasing)
@@ -199,12 +199,11 @@ class Search:
         site, beats = found.site, found.ventricle
         sway = sway_px(self._times_s, self._places(site), beats)
         kind = activity_at(site, beats, self._maps, self._sites, sway, self._guided)
-        if (
-            kind is Activity.BEATING
-            and found.shifting(waves(self._times_s, beats.times_s, 1)) > _RIGID
-        ):
-            return Activity.UNCLEAR
-        return kind
+        if kind is not Activity.BEATING:
+            return kind
+        clock = keeps_a_clocks_time(self._footage, found.window, self._times_s, beats)
+        rigid = found.shifting(waves(self._times_s, beats.times_s, 1)) > _RIGID
+        return Activity.UNCLEAR if rigid or (clock and not self._guided) else kind
 
     def _belongs(self, found: Heart, heart: Heart) -> bool:
         return is_part(found.site, found.ventricle, heart.site, heart.ventricle, self._maps)

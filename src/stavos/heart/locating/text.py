@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from stavos.arrays import Array
+from stavos.arrays import Array, Floats
+from stavos.heart.rhythm.beats import Beats
 from stavos.imaging.geometry import Window
 from stavos.imaging.steadying import predicted_changes
 from stavos.recordings.footage import Footage
@@ -13,9 +14,23 @@ _GLYPH = 0.06
 _GLYPH_PX = 16
 #: Cameras write in this share of the frame at the top or the bottom.
 _MARGIN = 0.12
+#: A clock keeps its time to this share, and a heart hardly does.
+_EXACT = 0.01
 #: How like ink the change must be, and its least jump as a share of the frame's range: in the
 #: margin, and elsewhere.
 _IN_MARGIN, _ELSEWHERE = (0.8, 0.08), (1.0, 0.2)
+
+
+def _in_margin(footage: Footage, place: Window) -> bool:
+    height = footage.shape[0]
+    return min(place.y_px, height - place.y_px) < _MARGIN * height
+
+
+def keeps_a_clocks_time(footage: Footage, place: Window, times_s: Floats, beats: Beats) -> bool:
+    """Whether beats in the margin come round as a last digit does: in ten frames or a second."""
+    rounds_s = np.outer([10 * np.diff(times_s).mean(), 1], [0.5, 1])
+    exact = np.abs(beats.intervals_s.mean() / rounds_s - 1).min() < _EXACT
+    return bool(exact and beats.unevenness < 2 * _EXACT and _in_margin(footage, place))
 
 
 def is_text(footage: Footage, place: Window, frames: Array, flat: bool) -> bool:
@@ -23,8 +38,7 @@ def is_text(footage: Footage, place: Window, frames: Array, flat: bool) -> bool:
 
     A thin, sharp wall does so too. So away from the margins, the change must be `flat` as a line.
     """
-    height = footage.shape[0]
-    in_margin = min(place.y_px, height - place.y_px) < _MARGIN * height
+    in_margin = _in_margin(footage, place)
     if not (in_margin or flat):
         return False
     scale = max(1, round(_GLYPH * min(footage.shape) / _GLYPH_PX))

@@ -17,12 +17,14 @@ _SAMPLING = 8.0
 #: The difference must stand this many standard errors clear of the beats' scatter. One number
 #: does so by chance more easily than a whole picture does, and needs twice as many.
 _ERRORS = 5.5
+#: Above this many, chance is unlikely too.
+_SUSPECT = 4.4
 #: A weak beat differs from a strong one by less than the first. A missing one differs by 2, and
 #: clumps of blood cells, which make ragged differences, stay below the second.
-_WEAK, _MISSING = 1.0, 1.8
+_WEAK, _MISSING = 0.85, 1.8
 
 
-def swing(beats: Floats, frames_a_beat: float) -> float:
+def swing(beats: Floats, frames_a_beat: float, errors: float = _ERRORS) -> float:
     """How far odd and even beats differ, as a share of their mean; 0 if it may be chance.
 
     `beats` has a value or a row of values for each beat in turn, or NaN.
@@ -36,14 +38,14 @@ def swing(beats: Floats, frames_a_beat: float) -> float:
     size = np.linalg.norm(swings.mean(0))
     error = np.sqrt(swings.var(0, ddof=1).sum() / count) * (1 + (3 / count) ** 2)
     share = float(size / (np.linalg.norm(np.nanmean(rows, 0)) + 1e-30))
-    clear = size > _ERRORS * (3 - beats.ndim) * error
+    clear = size > errors * (3 - beats.ndim) * error
     return share if clear and share > max(_LEAST, _SAMPLING / frames_a_beat**2) else 0.0
 
 
 def pictures_alternate(times_s: Floats, signals: Signals, beats: Beats) -> bool | None:
     """In the pixels in which odd and even beats differ most: the atrium may beat evenly.
 
-    None if they differ so much that every second beat may be blocked.
+    None if that is in doubt, or if they differ so much that every second beat may be blocked.
     """
     if beats.unevenness > UNEVEN:
         return False
@@ -56,8 +58,11 @@ def pictures_alternate(times_s: Floats, signals: Signals, beats: Beats) -> bool 
     each, shown = motion.around(marks)
     late = np.diff(beats.times_s) > (2 - EARLY) * beats.period_s
     each[~shown.all(1) | np.append(late, False) | np.append(False, late)] = np.nan
-    share = swing(
-        each.reshape(len(each), -1), beats.period_s / float(np.median(np.diff(times_s[seen])))
+    frames_a_beat = beats.period_s / float(np.median(np.diff(times_s[seen])))
+    share, sure = (
+        swing(each.reshape(len(each), -1), frames_a_beat, one) for one in (_SUSPECT, _ERRORS)
     )
+    if share < _WEAK:
+        return None if share and not sure else bool(sure)
     clear = np.median(likenesses(whole[::2], np.ones(whole[::2].shape[:2], bool))) > CLEAR
-    return None if share > (_WEAK if clear else _MISSING) else bool(clear and share)
+    return None if clear or share > _MISSING else False

@@ -100,7 +100,8 @@ def unanswered_s(ventricle: Beats, atrium: Beats) -> Floats | None:
             # In a pause of the whole heart, the atrium's last beat and its first can fall between.
             paused = np.diff(atrium.times_s) > PAUSE_PERIODS * period_s
             silent_s = np.diff(atrium.times_s.clip(start_s, end_s))[paused].max(initial=0)
-            if silent_s < period_s and end_s - start_s < (len(between) + 0.7) * period_s:
+            even = np.abs(np.diff(between) / period_s - 1).max() < 2.5 * UNEVEN
+            if even and silent_s < period_s and end_s - start_s < (len(between) + 0.7) * period_s:
                 found += (between[1:] + start_s - between[0]).tolist()
         elif len(between) != 1 and atrium.times_s[0] < start_s and end_s < atrium.times_s[-1]:
             return None

@@ -30,8 +30,9 @@ _PLAIN_HUMP = 1.5
 _ONE_WAY, _TWIN = 1.2, 4
 #: A beat needs this many frames to be told from a hump.
 _LEAST_FRAMES = 2.5
-#: Beats less alike than this are so near the noise that it takes thrice the evidence to count them.
-_FAINT = 0.75
+#: The less alike beats are, the nearer they are to the noise. At these likenesses it takes so many
+#: times the usual evidence to count them.
+_FAINT = (0.72, 0.9), (3, 0.5)
 
 
 def find_beats(times_s: Floats, signals: Floats, near_s: float | None = None) -> Beats:
@@ -63,7 +64,7 @@ def find_beats(times_s: Floats, signals: Floats, near_s: float | None = None) ->
                 return both if unlikeness < 1 else replace(beats, in_doubt=True)
     # In a noisy recording, a strong hump cannot be told from a weak beat.
     humped = beats.likeness < CLEAR and half > whole / 5
-    faint = beats.likeness < _FAINT and beats.evidence < 3 * CONVINCING
+    faint = beats.evidence < CONVINCING * np.interp(beats.likeness, *_FAINT)
     return replace(beats, in_doubt=True) if humped or faint else beats
 
 
