@@ -113,11 +113,15 @@ def score_video(name: str, model: str) -> dict[str, float]:
     trials = {
         "tight frame": (tightly_framed(frames, ed_mask, 30), FPS),
         "focus lost": (out_of_focus(frames, len(frames) // 2, 5), FPS),
-        "five times the frame rate": (sped_up(frames[:100], 5), 5 * FPS),
     }
     for trial, arguments in trials.items():
         found = examine_frames(*arguments, model=model).summary
         scores[f"{trial}: EF change"] = _ef(found.ef_percent) - scores["EF"]
+    slow, fast = (
+        _ef(examine_frames(*arguments, model=model).summary.ef_percent)
+        for arguments in ((frames[:100], FPS), (sped_up(frames[:100], 5), 5 * FPS))
+    )
+    scores["five times the frame rate: EF change"] = fast - slow
     ejections = [int(frame) for frame in reference(name)["ejection_frames"].split()]
     loop = [_scaled(0.5)(frame) for frame in frames[ejections[1] : ejections[6]]]
     areas = examine_frames(worn(np.stack(loop), 2000), model=model).measurements.shapes.area_px2

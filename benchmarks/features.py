@@ -3,6 +3,7 @@
 import contextlib
 import io
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,7 +21,9 @@ from stavos.embedded import LocalStages
 from stavos.experiments.analysis import report_screen
 from stavos.experiments.logistic import logistic
 from stavos.experiments.plate import ROWS, Place, Plate, PlateMap, Treatment, WellResult
+from stavos.phantom.edits import with_noise
 from stavos.phantom.film import Phantom, film, write_video
+from stavos.phantom.plate import write_plate
 from stavos.results import Status, Summary
 
 Work = dict[str, Callable[[], object]]
@@ -47,12 +50,16 @@ def recordings(folder: Path, scale: int, client: Client) -> Work:
         (folder / kind / "v").mkdir(parents=True)
         for index, image in enumerate(images):
             Image.fromarray(image).save(folder / kind / "v" / f"{index}.{suffix}")
+    dead = with_noise([frames[0]] * len(frames), 2)
     sources = {"AVI": "v.avi", "MP4": "v.mp4", "TIFF": "v.tif", "JPEG folder": "JPEGImages/v"}
     return {
         **{
             f"Python, {kind}": lambda name=name: stavos.analyze(folder / name, fps=15)
             for kind, name in sources.items()
         },
+        "Python, rhythm only": lambda: stavos.analyze(folder / "v.avi", rhythm_only=True),
+        "Python, every frame": lambda: stavos.analyze(folder / "v.avi", every_frame=True),
+        "Python, a dead heart": lambda: stavos.analyze(dead, fps=15),
         "gRPC, AVI": lambda: client.fetch(folder / "v.avi"),
         "gRPC, JPEG folder": lambda: client.fetch(folder / "JPEGImages/v", fps=15),
         "analyze with GIFs": command("analyze", folder / "v.avi", "--out", folder / "out"),
@@ -61,6 +68,21 @@ def recordings(folder: Path, scale: int, client: Client) -> Work:
         "train, 5 steps and export": command(
             "train", folder, "--out", folder / "model", "--steps", 5
         ),
+    }
+
+
+def screens(folder: Path, scale: int, address: str) -> Work:
+    """Two hearts in a view, and four wells on a plate, for each step of scale."""
+    small = Phantom(length_s=4, width_px=96, height_px=96, radius_px=16)
+    films = [film(replace(small, seed=one, rate_bpm=70 + 6 * one)) for one in range(2 * scale)]
+    rows = np.array_split(np.stack([one.frames for one in films]), 1 + scale // 3)
+    tiled = np.concatenate([np.concatenate(row, 2) for row in rows], 1)
+    write_plate(plate := folder / "plate", rows=min(scale, 5), columns=4 * (1 + scale // 10))
+    return {
+        "Python, several hearts": lambda: stavos.analyze(tiled, fps=small.fps),
+        "screen": command("screen", plate, "--out", folder / "screened"),
+        "Python, screen": lambda: stavos.screen(plate, out=folder / "in Python"),
+        "gRPC, screen": command("screen", plate, "--out", folder / "served", "--server", address),
     }
 
 
@@ -117,6 +139,7 @@ def main() -> None:
         for run, scale in enumerate((1, 1, 10)):  # the first run pays for the imports
             (folder := Path(name, str(run))).mkdir()
             work = recordings(folder, scale, client) | plates(scale) | blastocysts(folder, scale)
+            work |= screens(folder, scale, server.address)
             for feature, call in work.items():
                 seconds.setdefault(feature, []).append(call_cost(call).wall_s)
     for feature, (_, usual, large) in seconds.items():

@@ -33,6 +33,8 @@ _LEAST_FRAMES = 2.5
 #: The less alike beats are, the nearer they are to the noise. At these likenesses it takes so many
 #: times the usual evidence to count them.
 _FAINT = (0.72, 0.9), (3, 0.5)
+#: Beats less alike than this are too noisy to show that a second stroke is only a hump.
+_NOISY = 0.82
 
 
 def find_beats(times_s: Floats, signals: Floats, near_s: float | None = None) -> Beats:
@@ -54,16 +56,17 @@ def find_beats(times_s: Floats, signals: Floats, near_s: float | None = None) ->
     # A second beat makes the picture change alike somewhere between a quarter and half way round.
     echo = products[int(lags[0] / 4) : int(lags[1]) + 2].max(initial=0) > 0
     countable = _SECOND_BEAT * period_s > _LEAST_FRAMES * np.median(np.diff(times_s))
+    # In a noisy recording, a strong hump cannot be told from a weak beat.
+    humped = beats.likeness < CLEAR and half > whole / 5
     if beats.rate_bpm and echo and countable:
         both, motion, mean_beat = _settled(times_s, signals, _SECOND_BEAT * period_s, beats)
+        humped |= both.is_convincing and beats.likeness < _NOISY
         if both.evidence > max(0.8 * beats.evidence, 0):
             unlikeness = _unlikeness(motion, both, mean_beat, 1 - beats.likeness)
             if ways(mean_beat) < _ONE_WAY and half < whole / 2:
                 unlikeness *= _TWIN
             if unlikeness < _PLAIN_HUMP:
-                return both if unlikeness < 1 else replace(beats, in_doubt=True)
-    # In a noisy recording, a strong hump cannot be told from a weak beat.
-    humped = beats.likeness < CLEAR and half > whole / 5
+                beats, humped = (both, False) if unlikeness < 1 else (beats, True)
     faint = beats.evidence < CONVINCING * np.interp(beats.likeness, *_FAINT)
     return replace(beats, in_doubt=True) if humped or faint else beats
 
