@@ -66,12 +66,12 @@ def review(options: Namespace) -> None:
         app, sockets=[listener], threads=6, max_request_body_size=MAX_REQUEST_BYTES
     )
     link = f"http://{f'[{named}]' if ':' in named else named}:{listener.getsockname()[1]}/{token}/"
+    if decided:  # before the link is out, so that a prompt Ctrl-C still waits for it
+        refresher.ask()
     with interruptible():
         with suppress(KeyboardInterrupt):
             print(link, flush=True)
             print("Every decision is saved at once. End with Ctrl-C.", file=sys.stderr)
-            if decided:
-                refresher.ask()
             if not options.no_browser:
                 webbrowser.open(link)
             server.run()

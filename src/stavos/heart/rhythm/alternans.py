@@ -39,7 +39,9 @@ def swing(beats: Floats, frames_a_beat: float, errors: float = _ERRORS) -> float
     error = np.sqrt(swings.var(0, ddof=1).sum() / count) * (1 + (3 / count) ** 2)
     share = float(size / (np.linalg.norm(np.nanmean(rows, 0)) + 1e-30))
     clear = size > errors * (3 - beats.ndim) * error
-    return share if clear and share > max(_LEAST, _SAMPLING / frames_a_beat**2) else 0.0
+    # Less evidence against chance calls for more against the frame rate.
+    least = max(_LEAST, _SAMPLING * _ERRORS / errors / frames_a_beat**2)
+    return share if clear and share > least else 0.0
 
 
 def pictures_alternate(times_s: Floats, signals: Signals, beats: Beats) -> bool | None:
@@ -59,9 +61,8 @@ def pictures_alternate(times_s: Floats, signals: Signals, beats: Beats) -> bool 
     late = np.diff(beats.times_s) > (2 - EARLY) * beats.period_s
     each[~shown.all(1) | np.append(late, False) | np.append(False, late)] = np.nan
     frames_a_beat = beats.period_s / float(np.median(np.diff(times_s[seen])))
-    share, sure = (
-        swing(each.reshape(len(each), -1), frames_a_beat, one) for one in (_SUSPECT, _ERRORS)
-    )
+    sure = swing(rows := each.reshape(len(each), -1), frames_a_beat)
+    share = sure or swing(rows, frames_a_beat, _SUSPECT)
     if share < _WEAK:
         return None if share and not sure else bool(sure)
     clear = np.median(likenesses(whole[::2], np.ones(whole[::2].shape[:2], bool))) > CLEAR

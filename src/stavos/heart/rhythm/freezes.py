@@ -78,8 +78,12 @@ def standstills(thumbnails: Array) -> list[Standstill]:
     reached = np.mean(by_pixel > 0)  # some are saturated
     noisy = bool(np.percentile(by_pixel[by_pixel > 0], 25) * reached > _NOISY)
     # A codec renews every pixel in a key frame and refines it in the next, which is no motion.
+    amid = (
+        np.convolve(still, np.ones(7))[3:-3] >= 5
+    )  # and not each frame twice, as a converter has it
     for last, following in pairwise(np.flatnonzero(still).tolist()):
-        still[last:following] |= following - last <= 3 and is_same(last, following)
+        if 1 < following - last <= 3 and amid[last + 1] and is_same(last, following):
+            still[last:following] = True
     found = []
     for start, stop in np.flatnonzero(np.diff(still, prepend=False, append=False)).reshape(-1, 2):
         exact = bool(np.mean(shares[start:stop] == 0) >= _EXACT)
