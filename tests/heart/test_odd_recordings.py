@@ -1,6 +1,8 @@
 """Whatever comes in, out comes a verdict with its files, or one line."""
 
+import gc
 import json
+import weakref
 from contextlib import suppress
 
 import numpy as np
@@ -11,7 +13,14 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import stavos
+from stavos.embedded import local_stages
 from stavos.errors import InputError
+from stavos.heart.analysis import examine
+from stavos.networks.backend import Models
+from stavos.phantom.film import Phantom, film
+from stavos.recordings.footage import Footage
+from stavos.recordings.recording import Recording
+from stavos.settings import Settings
 
 
 @settings(max_examples=40)
@@ -60,3 +69,16 @@ def test_damaged_bytes(small, small_video, tmp_path, seed):
         summary = stavos.analyze(path, fps=15).summary
         right = summary.heart_rate_bpm in (None, pytest.approx(small.rate_bpm, rel=0.02))
         assert right or "truncated" in summary.flags
+
+
+def test_the_frames_are_freed_as_soon_as_the_analysis_ends():
+    drawn = film(Phantom(length_s=3, width_px=128, height_px=96, radius_px=20))
+    footage = Footage(Recording.of(drawn.frames, drawn.times_s))
+    held = weakref.ref(footage)
+    gc.disable()
+    try:
+        examine(local_stages(Models()), footage, Settings())
+        del footage
+        assert held() is None
+    finally:
+        gc.enable()

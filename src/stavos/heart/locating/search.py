@@ -101,10 +101,12 @@ class Search:
     def _map(self) -> None:
         frames = np.flatnonzero(self._shown)
         self._maps = periodicity(self._view, self._times_s, frames, self._nuisance)
+        # Not through `self`: that cycle would keep all the frames until the next collection.
+        footage, to_frame = self._footage, self._to_frame
         self._sites = Sites(
             self._maps,
             self._view,
-            lambda at, flat: is_text(self._footage, at.through(self._to_frame), frames, flat),
+            lambda at, flat: is_text(footage, at.through(to_frame), frames, flat),
         )
 
     def run(
