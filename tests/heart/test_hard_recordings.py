@@ -12,6 +12,7 @@ from benchmarks.truth import judge
 from stavos.heart.rhythm.alternans import swing
 from stavos.heart.rhythm.beats import Beats
 from stavos.heart.rhythm.freezes import Standstill
+from stavos.heart.rhythm.patch import Patch
 from stavos.imaging.steadying import SteadyView
 from stavos.phantom.edits import shaken, with_noise
 from stavos.recordings.footage import Footage
@@ -49,6 +50,14 @@ def test_cases_of_the_truth_benchmark(data, name):
     hearts = stavos.analyze(np.ascontiguousarray(case.frames), fps=fps, rhythm_only=True).hearts
     outcome, why = judge(case, [vars(one.summary) for one in hearts])
     assert outcome in (("right",) if name in RIGHT else ("right", "withheld")), why
+
+
+def test_a_patch_may_be_unlike_all_its_neighbours_in_time():
+    rng = np.random.default_rng(0)
+    usual, other = rng.integers(255, size=(2, 32, 32, 3), dtype=np.uint8)
+    crops = np.stack([usual] * 200)
+    crops[80:100] = crops[101:121] = other
+    assert Patch(crops, np.ones(200), np.ones(200, bool), 36, 100).seen[100]
 
 
 def test_a_sway_that_changes_less_than_the_heart_does_is_steadied(data):

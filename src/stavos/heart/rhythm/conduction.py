@@ -46,7 +46,7 @@ def chamber_beats(times_s: Floats, signals: Signals, whole: Beats) -> tuple[Beat
         as_clear = ventricle.is_convincing and ventricle.likeness > 0.9 * whole.likeness
         if _fills_in(whole, atrium) or (as_clear and _fills_in(ventricle, atrium)):
             # Only in a plain picture can so small a beat be told from one that was blocked.
-            return replace(atrium, in_doubt=atrium.in_doubt or atrium.likeness < _PLAIN), NO_BEATS
+            return replace(atrium, in_doubt=atrium.likeness < _PLAIN), NO_BEATS
         still = _STILL / fainter * min(1, np.count_nonzero(parts[0]) / _CHAMBER_CELLS) ** 3
         if as_clear and is_blocked(times_s, slow, ventricle, atrium, still):
             return ventricle, atrium

@@ -34,7 +34,8 @@ def _seen(planes: Array, span: int, known: int | None) -> Array:
     beat = np.unique(
         np.linspace(known - span / 2, known + span / 2, 12).clip(0, len(detail) - 1).astype(int)
     )
-    beat = beat[detail[beat] @ detail[known] >= np.percentile(detail @ detail[known], 25)]
+    alike = detail @ detail[known]
+    beat = np.union1d(beat[alike[beat] >= np.percentile(alike, 25)], [known])
     unlike = 1 - (detail @ detail[beat].T).max(1)
     return np.asarray(unlike <= max(1 - _LIKE, _FAR * float(np.percentile(unlike, 40))))
 
