@@ -20,7 +20,7 @@ _EVENTS, _STRETCH_FRAMES = 4, 28
 
 
 def preview_of(footage: Footage, observation: Observation, media: bool) -> Preview:
-    times_s, size_px = observation.times_s, 320 if media else 192
+    times_s, size_px = observation.times_s, 288 if media else 192
     start = observation.guide_frame or 0
     indexes = np.unique(np.concatenate([frames for _, frames in stretches(observation, start)]))
     if media:

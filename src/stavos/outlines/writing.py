@@ -30,10 +30,10 @@ def polygon_of(coverage: Array, placement: Floats | None = None, count: int = _P
         return np.empty((0, 2))
     contour = max(contours, key=cv2.contourArea)[:, 0]
     reach = len(contour) // (3 * count)
-    around = np.linspace(0, len(contour), count, endpoint=False, dtype=int)[:, None]
-    points = contour[(around + np.arange(-reach, reach + 1)) % len(contour)].mean(1)
-    along = np.roll(points, -1, 0) - np.roll(points, 1, 0)
-    inwards = along[:, ::-1] * [1, -1] / (np.linalg.norm(along, axis=1, keepdims=True) + 1e-9)
+    around = np.arange(-1, count + 1)[:, None] * len(contour) // count
+    points = contour.take(around + np.arange(-reach, reach + 1), 0, mode="wrap").mean(1)
+    points, along = points[1:-1], points[2:] - points[:-2]
+    inwards = along[:, ::-1] * [1, -1] / (np.hypot(*along.T)[:, None] + 1e-9)
     points = points + inwards * (0.5 / scale_of(placement) - 0.5)
     return np.asarray(np.round(points @ placement[:, :2].T + placement[:, 2], 2))
 

@@ -1,26 +1,25 @@
 """GIFs at true speed, encoded as their frames are drawn, so that none is kept."""
 
-from collections.abc import Iterable
 from fractions import Fraction
 from io import BytesIO
 from typing import Any
 
 import av
 import numpy as np
-from PIL import Image
 
-from stavos.arrays import Floats
+from stavos.arrays import Array, Floats
+from stavos.reports.drawing import Animation, Palette
 
 _TICK = Fraction(1, 100)
 
 
-def gifs(frames: Iterable[Image.Image], times_s: Floats, loop: int) -> tuple[bytes, bytes]:
-    """The whole animation, and its first `loop` frames. The frames share one palette.
+def gifs(animation: Animation, times_s: Floats, loop: int) -> tuple[bytes, bytes]:
+    """The whole animation, and its first `loop` frames.
 
     By FFmpeg, which unlike Pillow lets other threads draw meanwhile.
     """
-    starts = _starts(times_s)
-    whole, first = _Writer(starts), _Writer(starts[: loop + 1])
+    (palette, frames), starts = animation, _starts(times_s)
+    whole, first = _Writer(palette, starts), _Writer(palette, starts[: loop + 1])
     for number, frame in zip(range(len(times_s)), frames, strict=False):
         whole.add(frame, number)
         if number < loop < len(times_s):
@@ -30,7 +29,7 @@ def gifs(frames: Iterable[Image.Image], times_s: Floats, loop: int) -> tuple[byt
 
 
 class _Writer:
-    def __init__(self, starts: list[int]) -> None:
+    def __init__(self, palette: Palette, starts: list[int]) -> None:
         self._content, self._starts = BytesIO(), starts
         options = {"final_delay": str(starts[-1] - starts[-2])}
         self._file = av.open(self._content, "w", "gif", container_options=options)
@@ -38,13 +37,12 @@ class _Writer:
         self._stream.pix_fmt = "pal8"
         self._stream.time_base = self._stream.codec_context.time_base = _TICK
         self._palette = np.full((256, 4), 255, np.uint8)
+        self._palette[: len(palette.colours), 1:] = palette.colours
 
-    def add(self, image: Image.Image, number: int) -> None:
+    def add(self, image: Array, number: int) -> None:
         if number == 0:
-            self._stream.width, self._stream.height = image.size
-            colours = np.reshape(image.getpalette() or [], (-1, 3))
-            self._palette[: len(colours), 1:] = colours
-        planes: Any = np.asarray(image), self._palette
+            self._stream.height, self._stream.width = image.shape
+        planes: Any = image, self._palette
         frame = av.VideoFrame.from_ndarray(planes, "pal8")
         frame.pts, frame.time_base = self._starts[number], _TICK
         self._file.mux(self._stream.encode(frame))

@@ -1,7 +1,5 @@
 """The beating ventricle in 3D: the spheroid whose volume the analysis reports."""
 
-from collections.abc import Iterator
-
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw
@@ -13,14 +11,15 @@ from stavos.reports.drawing import (
     GRID,
     INK,
     WHITE,
+    Animation,
+    Palette,
     font,
-    indexed,
     length_unit,
-    palette_of,
+    lettering,
     ticks,
 )
 
-_SIZE, _HEADER_PX = 440, 30
+_SIZE = 440
 _CENTRE = np.array([_SIZE / 2, _SIZE / 2 + 2])
 _AZIMUTH, _ELEVATION = np.radians(32), np.radians(22)
 #: Rows: the screen's right, its down, and towards the viewer. The world's x is the long axis.
@@ -42,9 +41,7 @@ _VIEW = np.array(
 _MUSCLE = np.array([205, 62, 66])
 
 
-def heart3d_frames(
-    observation: Observation, shapes: Shapes, indexes: Array
-) -> Iterator[Image.Image]:
+def heart3d_animation(observation: Observation, shapes: Shapes, indexes: Array) -> Animation:
     """Frames where the outline was lost show the axes alone."""
     per_px, unit = length_unit(observation.um_per_px)
     tracked = shapes.confidence >= TRACKED
@@ -52,43 +49,32 @@ def heart3d_frames(
     full = np.percentile(radii[tracked], 98, 0)
     box = 1.12 * full
     zoom = 0.37 * _SIZE / float((np.abs(_VIEW[:2]) @ box).max())
-    stage = _stage(box, full, zoom, unit)
+    stage, volumes = np.asarray(_stage(box, full, zoom, unit)), shapes.volume_px3 * per_px**3
     # Seen from afar, any spheroid is a stretched picture of another, so one is shaded for all.
-    body = _shaded(zoom * full)
-    unstretch = np.linalg.inv(_silhouette(full))
+    body, unstretch = _shaded(zoom * full), np.linalg.inv(_silhouette(full))
+    palette = Palette([body], 200, [GRID])
+    empty, sprite = palette.indexed(stage), palette.indexed(body)
 
-    header = stage.crop((0, 0, _SIZE, _HEADER_PX))
-
-    def patches(index: int) -> Iterator[tuple[Image.Image, tuple[int, int]]]:
-        """What a frame lays on the stage, and where."""
-        words = header.copy()
-        draw = ImageDraw.Draw(words)
-        draw.text((12, 18), f"{observation.times_s[index]:.2f} s", INK, font(16), "lm")
+    def frame(index: int) -> Array:
+        image, clock = empty.copy(), lettering(f"{observation.times_s[index]:.2f} s", 16)
+        header = image[6 : 6 + len(clock), 12:-12]
+        header[:, : clock.shape[1]] = clock
         if tracked[index]:
-            volume = shapes.volume_px3[index] * per_px**3
+            volume = volumes[index]
             text = f"{volume / 1e6:.3f} nl" if observation.um_per_px else f"{volume:,.0f} px^3"
-            draw.text((_SIZE - 12, 18), text, INK, font(16), "rm")
-            silhouette = _silhouette(radii[index])
-            stretch = silhouette @ unstretch
-            reach = np.ceil(zoom * np.linalg.norm(silhouette, axis=1)).astype(int) + 2
-            matrix = np.column_stack([stretch, reach - stretch @ _CENTRE])
-            sprite = Image.fromarray(cv2.warpAffine(body, matrix, (2 * reach).tolist()))
-            left, top = (_CENTRE - reach).astype(int).tolist()
-            patch = stage.crop((left, top, left + sprite.width, top + sprite.height))
-            patch.paste(sprite, mask=sprite)
-            yield patch, (left, top)
-        yield words, (0, 0)
+            words = lettering(text, 16)
+            header[:, -words.shape[1] :] = words
+            stretch = _silhouette(radii[index]) @ unstretch
+            matrix = np.column_stack([stretch, _CENTRE - stretch @ _middle(sprite)])
+            seen = cv2.warpAffine(sprite, matrix, (_SIZE, _SIZE), flags=cv2.INTER_NEAREST)
+            cv2.copyTo(seen, seen, image)  # white is index 0
+        return image
 
-    sample = stage.copy()
-    for patch, corner in patches(int(tracked.argmax())):
-        sample.paste(patch, corner)
-    palette = palette_of([np.asarray(sample)], [WHITE, INK])
-    empty = indexed(stage, palette)
-    for index in indexes.tolist():
-        frame = empty.copy()
-        for patch, corner in patches(index):
-            frame.paste(indexed(patch, palette), corner)
-        yield frame
+    return palette, map(frame, indexes.tolist())
+
+
+def _middle(picture: Array) -> Floats:
+    return (np.array(picture.shape[1::-1]) - 1) / 2
 
 
 def _silhouette(radii: Floats) -> Floats:
@@ -98,9 +84,10 @@ def _silhouette(radii: Floats) -> Floats:
 
 
 def _shaded(radii_px: Floats) -> Array:
-    """Ray-cast RGBA."""
-    x, y = pixel_grid(_SIZE, _SIZE)
-    start = np.dstack([x - _CENTRE[0], y - _CENTRE[1]]) @ _VIEW[:2] / radii_px
+    """Ray-cast on white, in the middle of a picture that just holds it."""
+    width, height = 2 * np.linalg.norm(_silhouette(radii_px), axis=1).astype(int) + 6
+    x, y = pixel_grid(height, width)
+    start = (np.dstack([x, y]) - _middle(x)) @ _VIEW[:2] / radii_px
     ray = _VIEW[2] / radii_px
     ray /= np.linalg.norm(ray)
     nearest = start - (start @ ray)[..., None] * ray
@@ -120,7 +107,7 @@ def _shaded(radii_px: Floats) -> Array:
     )
     colour = lit[..., None] * _MUSCLE + 120 * np.maximum(normal @ halfway, 0)[..., None] ** 36
     cover = np.clip(0.5 + (1 - miss) * radii_px.min(), 0, 1)
-    return np.dstack([np.clip(colour, 0, 255), 255 * cover]).astype(np.uint8)
+    return np.asarray(255 - cover[..., None] * (255 - colour.clip(0, 250)), np.uint8)
 
 
 def _stage(box: Floats, full: Floats, zoom: float, unit: str) -> Image.Image:

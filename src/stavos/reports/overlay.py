@@ -1,7 +1,5 @@
 """The recording with the chambers' outlines on it."""
 
-from collections.abc import Iterator
-
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw
@@ -12,20 +10,22 @@ from stavos.imaging.geometry import compose, invert, scale_of
 from stavos.imaging.jpeg import from_jpeg
 from stavos.outlines.writing import polygon_of
 from stavos.reports.drawing import (
+    GREYS,
     INK,
     ORANGE,
     WHITE,
+    Animation,
+    Palette,
     font,
-    indexed,
     length_unit,
-    palette_of,
+    lettering,
     round_step,
 )
 
 _COLOURS = {"ventricle": (60, 255, 220), "atrium": (255, 130, 255)}
 
 
-def overlay_frames(heart: Examined, frames: Array) -> Iterator[Image.Image]:
+def overlay_animation(heart: Examined, frames: Array) -> Animation:
     """Of those of the preview's frames. A ventricle's outline that is not trusted is orange."""
     observation, preview = heart.observation, heart.preview
     jpegs, size = (
@@ -39,8 +39,12 @@ def overlay_frames(heart: Examined, frames: Array) -> Iterator[Image.Image]:
         for chamber, one in heart.trackings.items()
     }
 
-    def picture(index: int) -> Image.Image:
-        pixels = np.concatenate([from_jpeg(jpegs[index]), footer])
+    samples = [from_jpeg(jpegs[index]) for index in frames[:: -(-len(frames) // 5)].tolist()]
+    palette = Palette(samples, 235, [*_COLOURS.values(), ORANGE])
+    footer = palette.indexed(footer)
+
+    def frame(index: int) -> Array:
+        pixels = from_jpeg(jpegs[index])
         for chamber, (masks, own) in crops.items():
             doubted = (
                 chamber == "ventricle" and heart.measurements.shapes.confidence[index] < TRACKED
@@ -50,14 +54,13 @@ def overlay_frames(heart: Examined, frames: Array) -> Iterator[Image.Image]:
                 np.round(16 * polygon).astype(np.int32),
                 ORANGE if doubted else _COLOURS[chamber],
             )
-            cv2.polylines(pixels[:size], [outline], True, colour, 1, cv2.LINE_AA, 4)
-        image, text = Image.fromarray(pixels), f"{observation.times_s[index]:.2f} s"
-        ImageDraw.Draw(image).text((8, size + bar_px / 2), text, WHITE, font(bar_px // 2), "lm")
+            cv2.polylines(pixels, [outline], True, colour, 1, cv2.LINE_AA, 4)
+        image = np.vstack([palette.indexed(pixels), footer])
+        clock = GREYS - 1 - lettering(f"{observation.times_s[index]:.2f} s", bar_px // 2)
+        image[size + (bar_px - len(clock)) // 2 :, 8:][: len(clock), : clock.shape[1]] = clock
         return image
 
-    samples = [np.asarray(picture(index)) for index in frames[:: -(-len(frames) // 5)].tolist()]
-    palette = palette_of(samples, [WHITE, INK, *_COLOURS.values(), ORANGE])
-    yield from (indexed(picture(index), palette) for index in frames.tolist())
+    return palette, map(frame, frames.tolist())
 
 
 def _footer(observation: Observation, width_px: int, height_px: int, scale: float) -> Array:

@@ -1,22 +1,22 @@
 """Every file of one recording's result."""
 
 import base64
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
-from PIL.Image import Image
 
-from stavos.arrays import Floats
 from stavos.heart.observation import Examined
 from stavos.heart.preview import media_frames
 from stavos.reports import pages
+from stavos.reports.drawing import Animation
 from stavos.reports.gifs import gifs
-from stavos.reports.heart3d import heart3d_frames
+from stavos.reports.heart3d import heart3d_animation
 from stavos.reports.mmode import mmode_png
-from stavos.reports.overlay import overlay_frames
+from stavos.reports.overlay import overlay_animation
 from stavos.reports.tables import hearts_table, masks_file, recording_tables, summary_file
-from stavos.reports.trace import trace_frames, ventricle_trace
+from stavos.reports.trace import trace_animation, ventricle_trace
 from stavos.reports.view import FLAG_SENTENCES, poincare_chart, trace_charts, view_of
 from stavos.settings import File, Settings
 from stavos.storage.results import heart_folder
@@ -39,8 +39,7 @@ def _heart_files(
     """A picture of what was not measured is left out."""
     observation, found, embedded = heart.observation, heart.measurements, {}
     with ThreadPoolExecutor(3) as pool:
-        drawing = _animations(heart) if settings.media else {}
-        encoding = {name: pool.submit(gifs, *one) for name, one in drawing.items()}
+        encoding = _gifs(pool, heart) if settings.media else {}
         files, view = recording_tables(observation, found), view_of(heart)
         if observation.outlined:
             files += [masks_file(heart, "ventricle"), masks_file(heart, "atrium")]
@@ -66,19 +65,24 @@ def _heart_files(
     return [*files, page, summary_file(found.summary, settings, hashes)]
 
 
-def _animations(heart: Examined) -> dict[str, tuple[Iterator[Image], Floats, int]]:
-    """Each with its frames' times, and how many of them the page loops."""
+def _gifs(pool: Executor, heart: Examined) -> dict[str, Future[tuple[bytes, bytes]]]:
+    """Each whole, and as much of it as the page loops."""
     observation, found = heart.observation, heart.measurements
     frames = media_frames(observation.times_s)
     shown_s = observation.times_s[frames]
-    animations = {"overlay": (overlay_frames(heart, frames), shown_s, len(frames))}
+
+    def start(
+        draw: Callable[[], Animation], loop: int = len(frames)
+    ) -> Future[tuple[bytes, bytes]]:
+        return pool.submit(lambda: gifs(draw(), shown_s, loop))
+
+    started = {"overlay": start(partial(overlay_animation, heart, frames))}
     if trace := ventricle_trace(observation, found):
-        animations["trace"] = trace_frames(observation, found, trace, shown_s), shown_s, len(frames)
+        started["trace"] = start(partial(trace_animation, observation, found, trace, shown_s))
     if found.summary.ef_percent is not None:
         # A whole number of beats keeps the page small and the loop seamless.
         period_s = float(np.median([beat.interval_s for beat in found.beats]))
-        count = max(
-            1, int(np.abs(shown_s - max(1, min(2, shown_s[-1] // period_s)) * period_s).argmin())
-        )
-        animations["heart3d"] = heart3d_frames(observation, found.shapes, frames), shown_s, count
-    return animations
+        loop_s = max(1, min(2, shown_s[-1] // period_s)) * period_s
+        draw = partial(heart3d_animation, observation, found.shapes, frames)
+        started["heart3d"] = start(draw, max(1, int(np.abs(shown_s - loop_s).argmin())))
+    return started

@@ -1,25 +1,25 @@
 """The moving trace: what the STAVOS paper calls its ECG."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from stavos.arrays import Floats
+from stavos.arrays import Array, Floats
 from stavos.heart.observation import TRACKED, Measurements, Observation, Shapes
 from stavos.heart.rhythm.gaps import shortest_gap_s
 from stavos.reports.drawing import (
     BLUE,
+    GREYS,
     GRID,
     INK,
     VERMILION,
     WHITE,
+    Animation,
+    Palette,
     font,
-    indexed,
     length_unit,
     padded_range,
-    palette_of,
     ticks,
 )
 from stavos.results import Flag
@@ -74,9 +74,9 @@ def runs(times_s: Floats, values: Floats) -> list[Floats]:
     return [run for run in np.split(points, breaks) if len(run) > 1]
 
 
-def trace_frames(
+def trace_animation(
     observation: Observation, found: Measurements, trace: Trace, shown_s: Floats
-) -> Iterator[Image.Image]:
+) -> Animation:
     low, high = trace.range
     end_s = max(float(shown_s[-1]), 1e-3)
 
@@ -114,12 +114,14 @@ def trace_frames(
                 draw.circle(
                     place(observation.times_s[frame], trace.values[frame]), 3.5 * _FINE, colour
                 )
-    empty, full = empty.reduce(_FINE), full.reduce(_FINE)
-    palette = palette_of([np.asarray(full)], [WHITE, INK])
-    empty, full = indexed(empty, palette), indexed(full, palette)
+    pictures = [np.asarray(one.reduce(_FINE)) for one in (empty, full)]
+    palette = Palette(pictures[1:], 100)
+    ahead, behind = map(palette.indexed, pictures)
 
-    for time_s in shown_s.tolist():
-        x, image = round(place(time_s, low)[0] / _FINE), empty.copy()
-        image.paste(full.crop((0, 0, x + 1, _SIZE[1])))
-        ImageDraw.Draw(image).line([(x, _TOP), (x, _BOTTOM)], 1)
-        yield image
+    def frame(time_s: float) -> Array:
+        x = round(place(time_s, low)[0] / _FINE)
+        image = np.hstack([behind[:, :x], ahead[:, x:]])
+        image[_TOP : _BOTTOM + 1, x] = GREYS - 1
+        return image
+
+    return palette, map(frame, shown_s.tolist())
