@@ -76,6 +76,7 @@ def test_a_real_fluorescent_heart(data):
     """The shipped weights were trained on it. docs/model-card.md has its score when left out."""
     path = data / "other_labs/fluorescent.tif"
     found = stavos.analyze(path)
+    assert "moved" not in found.summary.flags  # on a black ground, every edge is the heart's own
     for frame in (3, 6):
         guide = path.with_name(f"fluorescent_{frame}.json")
         truth = read_guide(guide.name, guide.read_bytes(), found.masks.shape[1:])

@@ -42,12 +42,17 @@ class Registration:
         floor = self._refine(frame(order[1]), IDENTITY, 0)[0]
         fits = [self._fit(picture, IDENTITY, 3 * floor, turning=False) for picture in pictures]
         self._distrust([self._left(one, fit[1]) for one, fit in zip(pictures, fits, strict=True)])
-        real = 0
-        for picture, (miss, motion) in zip(pictures, fits, strict=True):
-            unlike = self._refine(picture, IDENTITY, 0)[0]
-            explained = unlike > 1.5 * floor and miss < (1 - _EXPLAINED) * unlike
-            real += explained or self._agreed(picture, self._refine(picture, motion)[1])
-        if real < 2:
+        unlike = np.array([self._refine(picture, IDENTITY, 0)[0] for picture in pictures])
+        misses = np.array([miss for miss, _ in fits])
+        real = (unlike > 1.5 * floor) & (misses < (1 - _EXPLAINED) * unlike)
+        if real.sum() < 2:
+            # Real motion is plainest where it is largest. A beat passes for it only where slight.
+            refined = [
+                self._refine(one, fit[1])[1] for one, fit in zip(pictures, fits, strict=True)
+            ]
+            for probe in np.argsort(list(map(self._travel_px, refined)))[-_PROBES // 3 :]:
+                real[probe] |= self._agreed(pictures[probe], refined[probe])
+        if real.sum() < 2:
             return None
         motions, motion, usual = np.empty((count, 2, 3)), IDENTITY, 0.0
         for index in range(count):
@@ -81,10 +86,10 @@ class Registration:
             for one in (self._left(frame, IDENTITY), foretold)
         )
         shares = (made / (due + 1e-30))[due >= np.percentile(due, 30)]
-        return bool(
-            np.percentile(shares, 20) > 0.5
-            and np.hypot(*motion @ [*self._middle, 1] - self._middle) > _SETTLED_PX
-        )
+        return bool(np.percentile(shares, 20) > 0.5 and self._travel_px(motion) > _SETTLED_PX)
+
+    def _travel_px(self, motion: Floats) -> float:
+        return math.dist(motion @ [*self._middle, 1], self._middle)
 
     def _fit(
         self, frame: Array, last: Floats, good_enough: float, *, turning: bool = True
