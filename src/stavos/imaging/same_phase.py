@@ -15,6 +15,8 @@ _BLOCK_FRAMES = 256
 _COMPARED_PX = 24
 #: Frames of one phase differ by less than this share of the squared distance between opposites.
 _NEAR = 0.2
+#: Noise is taken to make at most this share of that distance.
+_MOSTLY_NOISE = 0.7
 #: A beat passes through a frame's phase while it is nearer than this share of the furthest.
 _SAME_PASSAGE = 0.35
 #: A frame that is further than this from every key frame becomes one.
@@ -96,7 +98,11 @@ class _Block:
         pictures = appearances(frames[numbers[0] : numbers[-1] + 1, region, region])
         products = (pictures @ pictures.T).astype(float)
         apart = np.diag(products)[:, None] + np.diag(products) - 2 * products
+        # Noise keeps even the most alike apart. Left in, it would stop the averaging that it needs.
+        nearest = np.sort(apart, 1)[:, min(1, len(apart) - 1)]
         opposite = np.percentile(apart, 85) + 1e-12
+        noise = min(np.median(nearest), _MOSTLY_NOISE * opposite)
+        apart, opposite = apart - noise, opposite - noise
         np.fill_diagonal(apart, -1)
         strengths, ways = main_components(products, 3)
         # Squared distances between frames, and each frame's place along the three main changes.
