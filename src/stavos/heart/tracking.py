@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, repeat
 from typing import Any, Protocol
 
@@ -35,6 +36,8 @@ class Model(Protocol):
     sha256: str
     #: How many frames are worth encoding at a time.
     batch_frames: int
+    #: Whether a batch takes one core, so that several are best run side by side.
+    single_threaded: bool
 
     def upload(self, array: Array) -> Any: ...
     def download(self, tensors: Tensors) -> Array: ...
@@ -158,12 +161,13 @@ def propagate(
         passes = sorted(
             (one for plan in plans for one in plan.passes), key=lambda one: -len(one.frames)
         )
-        for start in range(0, len(passes), model.batch_frames):
-            _run(model, passes[start : start + model.batch_frames], check)
+        size = model.batch_frames
+        batches = (passes[start : start + size] for start in range(0, len(passes), size))
+        list((pool.map if model.single_threaded else map)(partial(_run, model, check), batches))
         return list(pool.map(_Plan.tracking, plans))
 
 
-def _run(model: Model, passes: list[_Pass], check: Callable[[], None]) -> None:
+def _run(model: Model, check: Callable[[], None], passes: list[_Pass]) -> None:
     """Every pass starts from its guide's state."""
     guide = model.encode(model.upload(np.stack([one_pass.guide for one_pass in passes])))
     fixed = [*guide, model.upload(np.stack([one_pass.distance for one_pass in passes]))]

@@ -18,6 +18,7 @@ class OnnxModel:
     """A folder that `stavos export` wrote, on the CPU."""
 
     batch_frames = 4
+    single_threaded = True
     takes_any_size = False
 
     def __init__(self, folder: Path) -> None:

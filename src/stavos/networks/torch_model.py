@@ -17,6 +17,8 @@ _BATCH_PIXELS = {"cuda": 2048 * 96 * 96, "cpu": 16 * 96 * 96}
 
 
 class TorchModel:
+    single_threaded = False
+
     def __init__(self, weights: Path, device: str, bf16: bool | None = None) -> None:
         """bf16 is the default on CUDA."""
         self._bf16 = device == "cuda" if bf16 is None else bf16

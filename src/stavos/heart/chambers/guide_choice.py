@@ -19,18 +19,21 @@ from stavos.imaging.geometry import (
     to_grey,
     transform,
 )
-from stavos.imaging.sharpness import sta_score
+from stavos.imaging.sharpness import sta_scores
 from stavos.outlines.reading import fill_polygon
 
 #: A chamber is full if it has this share of its largest area.
 _FULL = 0.92
 
 
-def sta_scores(frames: Array, masks: list[Array], progress: Floats) -> Floats:
+def sta_scores_by_phase(frames: Array, masks: list[Array], progress: Floats) -> Floats:
     """Along the outline of each frame's phase. `progress` is how far each is through its beat."""
     phases = np.round(progress * len(masks)).astype(int) % len(masks)
-    pairs = zip(frames, phases, strict=True)
-    return np.array([sta_score(to_grey(frame), masks[phase] > 0.5) for frame, phase in pairs])
+    scores = np.empty(len(frames))
+    for phase in np.unique(phases):
+        own = np.flatnonzero(phases == phase)
+        scores[own] = sta_scores((to_grey(frames[one]) for one in own), masks[phase] > 0.5)
+    return scores
 
 
 def choose_guide(
@@ -42,8 +45,8 @@ def choose_guide(
     """
     astray = np.abs((progress * PHASES - reading.fullest_phase + PHASES / 2) % PHASES - PHASES / 2)
     astray += PHASES * ((progress < 0) | (progress > 1) | np.isnan(signal))
-    candidates = _fullest_frames(astray, signal).tolist()
-    return int(max(candidates, key=lambda one: sta_score(to_grey(frames[one]), full > 0.5)))
+    candidates = _fullest_frames(astray, signal)
+    return int(candidates[sta_scores(map(to_grey, frames[candidates]), full > 0.5).argmax()])
 
 
 def wall_at(reading: Reading, placement: Floats, progress: float | None) -> Wall:

@@ -16,7 +16,7 @@ from stavos.heart.chambers.guide_choice import (
     as_coverage,
     choose_guide,
     coverage_of,
-    sta_scores,
+    sta_scores_by_phase,
     wall_at,
 )
 from stavos.heart.chambers.mean_beat import cycle_progress, usual_cycles
@@ -200,7 +200,7 @@ class Guides:
             guide_frame=crop.guide_frame,
             guide_polygon=guide.polygon.ravel(),
             guide_confidence=float(confidence),
-            sta_scores=sta_scores(
+            sta_scores=sta_scores_by_phase(
                 crop.frames.squeeze(3) if picture.shape[2] == 1 else crop.frames,
                 masks,
                 self._progress,
