@@ -13,7 +13,7 @@ from benchmarks.medaka import VIDEOS
 from stavos.arrays import Array, Floats
 from stavos.imaging.geometry import Window, to_grey
 from stavos.phantom.edits import glare, shaken, with_clock
-from stavos.phantom.film import film, write_video
+from stavos.phantom.film import PAUSE_S, film, write_video
 from stavos.phantom.trials import FLAGS, random_phantom
 from stavos.recordings import open_recording
 
@@ -107,6 +107,9 @@ def _phantom(rng: np.random.Generator, story: list[str]) -> Animal:
     flags = FLAGS.get(phantom.condition, set()) | (
         {"alternans"} if phantom.weak_beats < 1 else set()
     )
+    possible = set()
+    if phantom.condition == "pause" and PAUSE_S * phantom.rate_bpm / 60 < 0.75:
+        flags, possible = set(), {"pause", "irregular"}  # a pause is 0.7 of a period or more
     story.append(
         f"phantom {phantom.seed} {phantom.condition}" + " alternans" * ("alternans" in flags)
     )
@@ -119,6 +122,7 @@ def _phantom(rng: np.random.Generator, story: list[str]) -> Animal:
         drawn.beats_s,
         heart_px,
         flags=frozenset(flags) & RHYTHM_FLAGS,
+        possible=frozenset(possible),
     )
 
 

@@ -40,6 +40,10 @@ NOT_WRONG = {
     "a shaken heart that fills the frame": (14, 347),
     "2:1 block in glare": (12, 275),
     "a dropped beat at five frames a beat": (12, 185),
+    "a tiny heart whose beats show only as a tone": (21, 271),
+    "an arrest in heavy noise": (21, 481),
+    "a stroke in a lost frame": (21, 151),
+    "one blocked beat in a tiny heart": (7, 387),
 }
 
 

@@ -52,7 +52,7 @@ def _letter(character: str, size_px: int) -> Array:
 
 def lettering(text: str, size_px: int) -> Array:
     """Ink on white, in a `Palette`'s greys. Setting letters is far faster than drawing them."""
-    return np.hstack([_letter(one, size_px) for one in text]) // np.uint8(256 // GREYS)
+    return np.asarray(np.hstack([_letter(one, size_px) for one in text]) // (256 // GREYS))
 
 
 class Palette:

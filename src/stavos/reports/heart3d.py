@@ -74,7 +74,7 @@ def heart3d_animation(observation: Observation, shapes: Shapes, indexes: Array) 
 
 
 def _middle(picture: Array) -> Floats:
-    return (np.array(picture.shape[1::-1]) - 1) / 2
+    return np.array([(side - 1) / 2 for side in picture.shape[1::-1]])
 
 
 def _silhouette(radii: Floats) -> Floats:

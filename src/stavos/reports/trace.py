@@ -118,10 +118,10 @@ def trace_animation(
     palette = Palette(pictures[1:], 100)
     ahead, behind = map(palette.indexed, pictures)
 
-    def frame(time_s: float) -> Array:
+    def until(time_s: float) -> Array:
         x = round(place(time_s, low)[0] / _FINE)
         image = np.hstack([behind[:, :x], ahead[:, x:]])
         image[_TOP : _BOTTOM + 1, x] = GREYS - 1
         return image
 
-    return palette, map(frame, shown_s.tolist())
+    return palette, map(until, shown_s.tolist())

@@ -80,8 +80,14 @@ def pooled(image: Array) -> Array:
 
 
 def _around(cells: Array) -> Array:
-    """With up to 128 channels."""
-    return cv2.GaussianBlur(cells, (3, 3), 0).reshape(cells.shape)
+    return blurred(cells, 0, 3)
+
+
+def blurred(cells: Array, sigma: float, side: int = 0) -> Array:
+    """With any number of channels, though OpenCV takes at most 128."""
+    parts = np.split(np.atleast_3d(cells), range(128, cells[0, 0].size, 128), 2)
+    smooth = [cv2.GaussianBlur(one, (side, side), sigma) for one in parts]
+    return np.dstack(smooth).reshape(cells.shape)
 
 
 def periodicity(view: SteadyView, times_s: Floats, shown: Array, nuisance: Floats) -> Maps:
@@ -135,17 +141,25 @@ def _group_means(values: Floats, groups: list[Array]) -> Floats:
     return np.asarray((sums.T / sizes).T)
 
 
-def _of_stretch(view: SteadyView, times_s: Floats, groups: list[Array], nuisance: Floats) -> Maps:
-    firsts = np.array([group[0] for group in groups])
-    at_s, count = _group_means(times_s, groups), len(groups)
-    frames, still = (
-        np.empty((count, *view.halved(0).shape), np.float32),
-        view.frames(firsts[:: -(-count // 12)]).mean(0),
-    )
+def _pictures(view: SteadyView, groups: list[Array]) -> Array:
+    frames = np.empty((len(groups), *view.halved(0).shape), np.float32)
     for frame, group in zip(frames, groups, strict=True):
         frame[:] = (
             np.mean(list(map(view.halved, group)), 0) if len(group) > 1 else view.halved(*group)
         )
+    return frames
+
+
+def first_stretch(view: SteadyView, times_s: Floats, shown: Array) -> tuple[Floats, Array]:
+    """Its times, and its pictures in cells."""
+    groups = next(_stretches(times_s, shown))
+    return _group_means(times_s, groups), _pictures(view, groups)
+
+
+def _of_stretch(view: SteadyView, times_s: Floats, groups: list[Array], nuisance: Floats) -> Maps:
+    firsts = np.array([group[0] for group in groups])
+    at_s, count = _group_means(times_s, groups), len(groups)
+    frames, still = _pictures(view, groups), view.frames(firsts[:: -(-count // 12)]).mean(0)
     scales, stills = [frames], [still]
     if min(still.shape) >= 8 * _COARSE:
         scales.append(np.stack([shrink(frame, _COARSE) for frame in frames]))
@@ -201,8 +215,7 @@ def _spectra(pictures: Array, times_s: Floats, cycles: Floats) -> Array:
         / np.sqrt(taper @ taper * count / 2)
     )
     power = sum(np.square(flat.T @ part.astype(np.float32)) for part in (turns.real, turns.imag))
-    images = np.reshape(power, (*pictures.shape[1:], -1))
-    return np.dstack([_around(one) for one in np.array_split(images, -(-len(cycles) // 128), 2)])
+    return _around(np.reshape(power, (*pictures.shape[1:], -1)))
 
 
 def _repeat_weights(cycles: Floats, step_s: float, length_s: float) -> tuple[Floats, Array]:

@@ -14,6 +14,7 @@ from stavos.heart.locating.periodicity import CELL, periodicity, waves
 from stavos.heart.locating.sites import Site, Sites
 from stavos.heart.locating.sway import sway_courses, sway_px
 from stavos.heart.locating.text import is_text, keeps_a_clocks_time
+from stavos.heart.locating.tone import holds_tone
 from stavos.heart.observation import Activity
 from stavos.heart.rhythm.beats import CONVINCING, NO_BEATS, Beats
 from stavos.heart.rhythm.conduction import chamber_beats
@@ -70,9 +71,8 @@ def find_hearts(
     found = activity, hearts = Search(footage, view, times_s, shown).run(guide, guide_frame)
     if activity is Activity.BEATING or not (closer := footage.closer()):
         return found
-    verdict, small = Search(footage, SteadyView(footage, closer), times_s, shown).run(
-        guide, guide_frame
-    )
+    search = Search(footage, SteadyView(footage, closer), times_s, shown)
+    verdict, small = search.run(guide, guide_frame)
 
     def is_borne_out(heart: Heart) -> bool:
         """A closer look has more places in which to be fooled, so it takes more evidence."""
@@ -84,7 +84,9 @@ def find_hearts(
     if verdict is Activity.BEATING and all(map(is_borne_out, small)):
         return verdict, small
     repeats = any(one.site.period_s and one.ventricle.is_convincing for one in small)
-    return (Activity.UNCLEAR, small[:1]) if repeats and not hearts else found
+    if repeats and not hearts:
+        return Activity.UNCLEAR, small[:1]
+    return (Activity.MURKY, []) if activity is Activity.STILL and search.holds_tone() else found
 
 
 class Search:
@@ -149,6 +151,10 @@ class Search:
         count, erasing = int(self._shown.sum()), may_be_erased(self._footage)
         clear = would_show(self._maps, self._sites, count, chance, self._drowned, erasing=erasing)
         return Activity.STILL if clear else Activity.MURKY, []
+
+    def holds_tone(self) -> bool:
+        frames = np.flatnonzero(self._shown)
+        return holds_tone(self._view, self._times_s, frames, self._sites.possible)
 
     def _take_out(self, found: Heart, chance: float) -> None:
         """A beat of the stage or the lamp may drown a faint heart, so map again without it."""

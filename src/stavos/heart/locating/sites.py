@@ -74,6 +74,12 @@ class Sites:
         given = self.textured & self.within(self._given) if self._given else self.textured
         return np.asarray(given if given.any() else self.textured)
 
+    @property
+    def possible(self) -> Array:
+        """The cells in which the heart could lie."""
+        cells = self.real & ~self.rim & ~self._maps.fixed
+        return np.asarray(cells & self.within(self._given) if self._given else cells)
+
     def within(self, window: Window, sides: float = 1.0) -> Array:
         """The cells in the circle that fills a window of the thumbnail, or so many times that."""
         x, y = (CELL * axis + (CELL - 1) / 2 for axis in pixel_grid(*self.edges.shape))

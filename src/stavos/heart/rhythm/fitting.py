@@ -65,7 +65,7 @@ def fit_beats(motion: Motion, least: float = _STILL) -> tuple[Beats, Floats]:
         float(np.median(alike)),
         0.0,
         motion.times_s(unclear + np.array([1, -1])).ravel(),
-        in_doubt or doubtful,
+        in_doubt or doubtful or _dips(marks, sizes),
         sizes,
     )
     if beats.rate_bpm is None:
@@ -149,6 +149,16 @@ def _failed_beats(marks: Floats, each: Floats, shown: Array, least: float) -> tu
     return failed, bool((odd & (np.convolve(failed, [1, 1, 1])[1:-1] == 0)).any())
 
 
+def _dips(marks: Floats, sizes: Floats) -> bool:
+    """Whether two beats in a row of an even rhythm lack a stroke, as one blocked beat may."""
+    if len(marks) < 8 or np.ptp(np.diff(marks)) > 2 * UNEVEN * STEPS:
+        return False
+    lacks = np.median(sizes) - sizes
+    first = 1 + int((lacks[1:-2] + lacks[2:-1]).argmax())
+    lack, rest = lacks[first : first + 2].sum(), np.delete(lacks, [first, first + 1])
+    return bool(lack > max(1.6 * (1 - _FULL), _ODD * rest.std()))
+
+
 def _unclear_silences(
     motion: Motion, marks: Floats, each: Floats, beat: Floats, sizes: Floats
 ) -> tuple[Floats, bool]:
@@ -170,13 +180,13 @@ def _unclear_silences(
         change = motion.change[int(start) + STEPS // 4 : int(end) - STEPS // 12] @ along
         during = np.convolve(np.square(change).sum(1), np.ones(STEPS // 2) / (STEPS // 2), "valid")
         abrupt = stops_abruptly(sizes, np.searchsorted(marks, (start + end) / 2))
-        if np.percentile(during, 30) > (
-            noise + _STILL * signal if abrupt else _STILL * (noise + 0.1 * signal)
-        ):
+        quiet, allowed = np.percentile(during, 30), noise + _STILL * signal
+        # One stroke can hide in a lost frame.
+        hidden = single and (np.abs(motion.skips - (start + end) / 2) < STEPS / 2).any()
+        if hidden or quiet > (allowed if abrupt else _STILL * (noise + 0.1 * signal)):
             unclear.append((start, end))
-            in_doubt |= bool(
-                (single or (abrupt and between)) and during.max() < 3 * (noise + signal)
-            )
+            unexplained = during.max() < 3 * (noise + signal)
+            in_doubt |= bool(unexplained and (single or (abrupt and between) or quiet < allowed))
     return np.reshape(unclear, (-1, 2)), in_doubt
 
 

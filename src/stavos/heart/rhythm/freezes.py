@@ -6,7 +6,7 @@ and after a pause it goes on from where it stood.
 """
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise, takewhile
 
 import cv2
 import numpy as np
@@ -21,6 +21,8 @@ _NOISY, _DRAWN = 0.12, 0.5
 _STILL = 0.25
 #: A codec repeats a frozen picture exactly in at least this share of its frames.
 _EXACT = 0.35
+#: Two frames show one picture if no pixel differs by this share of what a beat does in a frame.
+_SAME = 0.5
 #: In periods: how closely a heart keeps time across a freeze, and how long it rests between beats.
 _IN_STEP, _REST = 0.17, 0.3
 
@@ -34,6 +36,8 @@ class Standstill:
     sure: bool
     #: What holds if the beats cannot tell either: frozen, not frozen, or None for not known.
     otherwise: bool | None
+    #: How many frames before it show the same picture, which a codec was still refining.
+    lead: int = 0
 
     def judged(self, times_s: Floats, beats: Beats) -> "Standstill":
         """With the evidence of the beats before and after it. Not `sure` if nobody can say."""
@@ -46,7 +50,8 @@ class Standstill:
         between = (np.append(after_s, times_s[-1])[0] - np.append(0, before_s)[-1]) / beats.period_s
         if between < PAUSE_PERIODS and not self.frozen:
             return replace(self, sure=True)
-        frozen, moving = self.otherwise, between - (end_s - start_s) / beats.period_s
+        still_s = end_s - times_s[self.frames.start - 1 - self.lead]
+        frozen, moving = self.otherwise, between - still_s / beats.period_s
         if moving > PAUSE_PERIODS + 1:  # the heart was silent while the picture changed, too
             frozen = False
         elif len(before_s) and len(after_s):
@@ -66,7 +71,7 @@ def standstills(thumbnails: Array) -> list[Standstill]:
         return []
 
     def is_same(first: int, second: int) -> bool:
-        return bool(max(apart(first, one) for one in range(first, second + 1)) <= brisk / 2)
+        return bool(max(apart(first, one) for one in range(first, second + 1)) <= _SAME * brisk)
 
     def apart(first: int, second: int) -> float:
         return cv2.norm(thumbnails[first], thumbnails[second], cv2.NORM_INF)
@@ -90,7 +95,9 @@ def standstills(thumbnails: Array) -> list[Standstill]:
         faint = stop - start > 3 and np.median(shares[start:stop]) < _STILL * usual / 2
         frozen = noisy and bool(exact or faint)
         otherwise = bool(exact and reached > _DRAWN) or (None if frozen else False)
-        found.append(Standstill(slice(start, stop), frozen, frozen and exact, otherwise))
+        alike = (apart(one, start - 1) <= _SAME * brisk for one in range(start - 2, -1, -1))
+        lead = len(list(takewhile(bool, islice(alike, stop - start))))
+        found.append(Standstill(slice(start, stop), frozen, frozen and exact, otherwise, lead))
     return found
 
 

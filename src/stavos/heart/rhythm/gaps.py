@@ -19,13 +19,18 @@ _BLANK = 0.15
 def frame_rate(times_s: Floats) -> float:
     """Frames a second, gaps aside."""
     steps = np.diff(times_s)
-    return float(1 / steps[steps < _LATE_STEPS * np.median(steps)].mean())
+    return float(1 / steps[~late_steps(times_s)].mean())
+
+
+def late_steps(times_s: Floats) -> Array:
+    """For each step from frame to frame: whether it has lost one."""
+    steps = np.diff(times_s)
+    return np.asarray(steps > _LATE_STEPS * np.median(steps))
 
 
 def blind_steps(times_s: Floats, period_s: float) -> Array:
     """For each step from frame to frame: whether a beat could hide in it."""
-    steps = np.diff(times_s)
-    return np.asarray(steps > max(_LATE_STEPS * float(np.median(steps)), _BLIND_PERIODS * period_s))
+    return np.asarray(late_steps(times_s) & (np.diff(times_s) > _BLIND_PERIODS * period_s))
 
 
 def shortest_gap_s(times_s: Floats) -> float:

@@ -6,7 +6,7 @@ Change, unlike the picture itself, is free of slow drift, and is zero while a he
 import numpy as np
 
 from stavos.arrays import Array, Floats
-from stavos.heart.rhythm.gaps import blind_steps
+from stavos.heart.rhythm.gaps import blind_steps, late_steps
 
 #: Steps in a period.
 STEPS = 24
@@ -29,6 +29,8 @@ class Motion:
                 [np.append(0, np.flatnonzero(blind) + 1), np.append(np.flatnonzero(blind), -1)]
             )
         ]
+        #: Where a frame or two were lost, which is too little for a gap.
+        self.skips = self._places[1:][late_steps(times_s) & ~blind]
         grid = np.arange(int(self._places[-1]) + 1.0)
         #: For each step: whether frames show it.
         self.shown = self.run_of(grid) >= 0
