@@ -43,9 +43,7 @@ class Compact(Stavos):
         self.stage4 = Stage(2 * 16, 16 + 8 + 1, 24, 8, stride=1, gate_width=4)
         self.filling = nn.Conv2d(3, 8, 4, 2, 1)
         self.judge = nn.Sequential(nn.Linear(25 + 25 + 16, 32), nn.ReLU(), nn.Linear(32, 1))
-        self.warp1, self.warp2, self.warp4 = (
-            Warp(self.crop_px // stride, self.crop_px) for stride in (1, 2, 4)
-        )
+        self.warp2, self.warp4 = (Warp(self.crop_px // stride, self.crop_px) for stride in (2, 4))
         self.local = LucasKanade(self.crop_px // 4, reach=0.8)
         self.wide = LucasKanade(self.crop_px // 4, reach=1.6)
 
@@ -122,7 +120,7 @@ class Compact(Stavos):
             # The network says which cells show the wall itself, not blood or the skin above it.
             trust = 4 * torch.sigmoid(2 * hidden[:, 2:3] - 1)
             flow = flow + self.wide(trust * terms(flow))
-            logits = _EDGE_SLOPE * self.warp1(distance, flow)
+            logits = resize(_EDGE_SLOPE * self.warp2(distance, flow), self.crop_px)
 
             evidence = torch.cat(
                 [hidden4.float(), hidden[:, 3:], energy.log1p(), flow.abs() / 8], 1

@@ -40,6 +40,19 @@ def other_camera(rng: np.random.Generator, frames: Array, grain: float = 1.0) ->
     return np.asarray(np.clip(frames + 0.5, 0, 255), np.uint8)
 
 
+def coarser(rng: np.random.Generator, frames: Array) -> Array:
+    """uint8 T x S x S x C, as if cut from a small heart: its noise is enlarged with it."""
+    size = frames.shape[1]
+    small = round(size * rng.uniform(0.4, 0.9))
+    seen = np.stack(
+        [cv2.resize(one, (small, small), interpolation=cv2.INTER_AREA) for one in frames]
+    )
+    spread = np.exp(rng.uniform(np.log(0.002), np.log(0.03))) * seen.mean()
+    noisy = seen + np.float32(spread) * rng.standard_normal(seen.shape, np.float32)
+    enlarged = np.stack([cv2.resize(one, (size, size)) for one in noisy])
+    return np.asarray(np.clip(enlarged + 0.5, 0, 255), np.uint8).reshape(frames.shape)
+
+
 def tight_frame(rng: np.random.Generator, chamber: Array, angle: float) -> tuple[Array, Array]:
     """Where each pixel looks if the frame ends close to this mask, and its edge is repeated."""
     turned = np.column_stack([turn(angle), np.zeros(2)])

@@ -24,7 +24,7 @@ from stavos.imaging.same_phase import SamePhase
 from stavos.imaging.sharpness import sta_score
 from stavos.phantom.scene import Scene, noise
 from stavos.phantom.timing import Cycle
-from stavos.training.camera import other_camera, other_grey, tight_frame
+from stavos.training.camera import coarser, other_camera, other_grey, tight_frame
 from stavos.training.labelled import WINDOW_DIAMETERS, WINDOW_PX, Sequence
 
 _STORED_PX_PER_RADIUS = WINDOW_PX / (2 * WINDOW_DIAMETERS)
@@ -113,6 +113,7 @@ class ClipMaker:
             frames[lost] = self._spoil(rng, frames[lost])
         frames = frames if self.in_colour else other_grey(rng, frames)
         frames = other_camera(rng, frames)
+        frames = coarser(rng, frames) if rng.random() < 0.3 else frames
         if rng.random() < 0.15:
             places = tight_frame(rng, clip.masks.max(0), rng.uniform(0, 7))
             frames = np.stack([sample(one, *places) for one in frames]).reshape(frames.shape)

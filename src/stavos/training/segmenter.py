@@ -18,6 +18,8 @@ from stavos.training.phantoms import training_scene
 
 #: Each takes 4 MB.
 _MOST_SCENES = 1200
+#: As a logarithm: about ten points of EF.
+_GROSS_VOLUME = 0.15
 
 
 def train_segmenter(
@@ -29,7 +31,8 @@ def train_segmenter(
     profiles: list[Floats] | None = None,
 ) -> None:
     clip_count = round(schedule.steps * recipe.batch * recipe.phantom)
-    seeds = range(min(_MOST_SCENES, 1 + clip_count // 2))
+    first = abs(schedule.seed) * _MOST_SCENES
+    seeds = range(first, first + min(_MOST_SCENES, 1 + clip_count // 2))
     scenes = list(drawn_ahead(lambda seed: training_scene(seed, profiles or ()), seeds))
     make = ClipMaker(sequences, scenes, recipe, network.crop_px, network.in_colour)
 
@@ -87,6 +90,18 @@ def clips_loss(network: Stavos, batch: dict[str, Tensor]) -> Tensor:
         return _loss(whole, has_flow, *truth)
 
 
+def _log_volume(masks: Tensor) -> Tensor:
+    """Of each mask's fitted ellipse, turned about its major axis, up to a constant."""
+    weights = masks[:, 0] / (masks.sum((2, 3))[..., None] + 1)
+    line = torch.arange(masks.shape[2], device=masks.device)
+    columns, rows = weights.sum(1), weights.sum(2)
+    x, y = (line - (one * line).sum(1, keepdim=True) for one in (columns, rows))
+    xx, yy = (columns * x * x).sum(1), (rows * y * y).sum(1)
+    xy = (weights * y[:, :, None] * x[:, None]).sum((1, 2))
+    middle, apart = (xx + yy) / 2 + 1, ((xx - yy).square() / 4 + xy.square() + 0.01).sqrt()
+    return 0.5 * (middle + apart).log() + (middle - apart).log()
+
+
 def _loss(
     prediction: Prediction, has_flow: Tensor, masks: Tensor, flows: Tensor, spoiled: Tensor
 ) -> Tensor:
@@ -98,6 +113,11 @@ def _loss(
     )
     size_error = ((drawn.sum(image) + 1) / (masks.sum(image) + 1)).log().abs()
     loss = entropy.mean(image) + 3 * (1 - overlap) + size_error
+    # Where the truth is exact, a gross error in the volume costs more than many slight ones.
+    volume_error = functional.huber_loss(
+        _log_volume(drawn), _log_volume(masks), reduction="none", delta=_GROSS_VOLUME
+    )
+    loss = loss + has_flow * 2 * volume_error / _GROSS_VOLUME
 
     near = functional.max_pool2d(functional.avg_pool2d(masks, 4), 3, 1, 1)
     for flow, weight in zip(prediction.flows, (0.08, 0.1), strict=False):

@@ -184,20 +184,23 @@ class Search:
             np.sqrt(np.minimum(power / (_FAINT * site.power), 1)), to_cells, PATCH_PX
         )
 
-        def read(nuisance: Floats, beat: Floats | None = None) -> tuple[Signals, Beats]:
-            signals = patch.read(cv2.blur(weights, (5, 5)), nuisance, beat)
-            return signals, find_beats(self._times_s, signals.values, site.period_s)
-
-        signals, first = read(self._nuisance[:, :0])
-        beats, times_s = first, self._times_s
-        sway = sway_courses(times_s, self._places(site), first)
-        if (nuisance := np.column_stack([self._nuisance, sway])).size:
-            own = first.evidence > 0 and apart_from(
-                nuisance, waves(times_s, first.times_s, 1)
-            ).size > len(times_s)
-            signals, beats = read(nuisance, first.courses(times_s) if own else None)
-            beats = beats.checked_by(first) if own else beats
+        signals, beats = self._read(site, patch, weights)
         return Heart(site, window, motions, signals, beats, partial(patch.shifting, weights))
+
+    def _read(self, site: Site, patch: Patch, weights: Array) -> tuple[Signals, Beats]:
+        """Once as it is; and again without the lamp's and the stage's courses, if there are any."""
+        times_s, weights = self._times_s, cv2.blur(weights, (5, 5))
+        signals = patch.read(weights, self._nuisance[:, :0])
+        first = find_beats(times_s, signals.values, site.period_s)
+        sway = sway_courses(times_s, self._places(site), first)
+        if not (nuisance := np.column_stack([self._nuisance, sway])).size:
+            return signals, first
+        own = first.evidence > 0 and apart_from(
+            nuisance, waves(times_s, first.times_s, 1)
+        ).size > len(times_s)
+        signals = patch.read(weights, nuisance, first.courses(times_s) if own else None)
+        beats = find_beats(times_s, signals.values, site.period_s)
+        return signals, beats.checked_by(first) if own else beats
 
     def _places(self, site: Site) -> Floats:
         """T x 2: where the picture's motion takes it."""
