@@ -45,7 +45,7 @@ _SURE_ATRIUM, _OPEN_ATRIUM = 0.7, 0.45
 #: Faster cameras' frames are averaged down to this rate, if a beat then keeps so many frames.
 _ENOUGH_FPS, _ENOUGH_FRAMES = 20.0, 12
 #: An atrium's area needs fewer key frames than a ventricle's volume does.
-_KEY_FRAMES = {"ventricle": 48, "atrium": 20}
+_KEY_FRAMES = {"ventricle": 40, "atrium": 20}
 
 
 @dataclass(frozen=True)
