@@ -199,7 +199,7 @@ class Footage:
 
     def exposure(self, pixels: Array) -> Callable[[Array], Array]:
         """A scaling to uint8 by these images' brightest, so that exposure and depth drop out."""
-        some = pixels[:: max(1, len(pixels) // 16), ::2, ::2]
+        some = pixels[:: max(1, len(pixels) // 8), ::3, ::3]
         gain = 240 / max(float(np.percentile(some, 99.9)) - self.black, 1e-12)
         return partial(cv2.convertScaleAbs, alpha=gain, beta=-gain * self.black)
 

@@ -73,7 +73,7 @@ def summary_file(summary: Summary, settings: Settings, hashes: Mapping[str, str]
 
 def _deflated(pixels: bytes | memoryview) -> bytes:
     """A mask is all runs, so nothing else is sought."""
-    compressor = zlib.compressobj(memLevel=1, strategy=zlib.Z_RLE)
+    compressor = zlib.compressobj(memLevel=2, strategy=zlib.Z_RLE)
     return compressor.compress(pixels) + compressor.flush()
 
 

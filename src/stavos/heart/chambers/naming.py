@@ -54,8 +54,12 @@ def name_chambers(
         MEAN_BEAT_PX
     )
     crops = footage.crops(compose(heart.motions, wide), MEAN_BEAT_PX, used.tolist(), detail=0.7)
-    steady = (weights[:, used] / view.gains[used]).astype(np.float32)
-    return finder(np.stack([np.tensordot(row[row > 0], crops[row > 0], 1) for row in steady]), wide)
+    means = np.zeros((len(weights), *crops.shape[1:]), np.float32)
+    steady = weights[:, used] / view.gains[used]
+    for phase, frame in zip(*steady.nonzero(), strict=True):
+        mean = means[phase]
+        cv2.addWeighted(mean, 1, crops[frame], steady[phase, frame], 0, mean, cv2.CV_32F)
+    return finder(means, wide)
 
 
 def as_drawn(chambers: Chambers, drawn: Mapping[str, Wall]) -> Chambers | None:

@@ -38,11 +38,11 @@ def chamber_beats(times_s: Floats, signals: Signals, whole: Beats) -> tuple[Beat
         parts = _parts(times_s[seen], cells * np.sqrt(trust)[:, None], atrial_s, fainter)
         if parts is None:
             continue
-        slow, fast = (signals.within(_as_weights(part)) for part in parts)
-        ventricle = find_beats(times_s, slow, atrial_s)
+        fast = signals.within(_as_weights(parts[1]))
         atrium, _ = fit_beats(Motion(times_s[seen], fast[seen], atrial_s), least=0)
         if not atrium.is_convincing:
             continue
+        ventricle = find_beats(times_s, slow := signals.within(_as_weights(parts[0])), atrial_s)
         as_clear = ventricle.is_convincing and ventricle.likeness > 0.9 * whole.likeness
         if _fills_in(whole, atrium) or (as_clear and _fills_in(ventricle, atrium)):
             # Only in a plain picture can so small a beat be told from one that was blocked.

@@ -5,6 +5,7 @@ weak or strong. So a beat is counted when, and only when, the picture goes round
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -30,7 +31,8 @@ def _transitions() -> Floats:
     return np.block([[moving, staying + _REST_COST], [moving + _REST_COST, staying]])
 
 
-_TRANSITIONS = np.ascontiguousarray(_transitions().T, np.float32)
+_TRANSITIONS = _transitions().astype(np.float32)
+_ARRIVALS = _TRANSITIONS.T.copy()
 
 
 def typical_beat(motion: Motion) -> Floats:
@@ -101,16 +103,13 @@ def phase_path(motion: Motion, beat: Floats, misfit: float | None = None) -> Pat
     misfit = max(misfit or 0.1 * energies.mean(), _LEAST_MISFIT * energies.mean())
     # Neighbouring strides share most of their frames, so each counts for a third.
     costs = np.concatenate([-gains / (6 * misfit), 0 * gains], 1) * shown[:, None]
-    costs = costs.astype(np.float32)
-    total = costs[0] + _REST_COST * (np.arange(2 * STEPS, dtype=np.float32) >= STEPS)
-    origins, rows = np.empty(costs.shape, np.intp), np.arange(2 * STEPS)
-    for index in range(1, len(costs)):
-        ways = _TRANSITIONS + total
-        origins[index] = best = ways.argmin(1)
-        total = ways[rows, best] + costs[index]
-    states = [int(total.argmin())]
-    for origin in origins[:0:-1].tolist():
-        states.append(origin[states[-1]])
+    totals = costs.astype(np.float32)
+    totals[0, STEPS:] += _REST_COST
+    for before, total in pairwise(totals):
+        total += np.minimum.reduce(_TRANSITIONS + before[:, None])
+    states = [totals[-1].argmin()]
+    for total in totals[-2::-1]:
+        states.append((_ARRIVALS[states[-1]] + total).argmin())
     resting, phases = np.divmod(states[::-1], STEPS)
     rising = phases[0] + np.append(0, (np.diff(phases) % STEPS).cumsum())
     left = (change - beat[phases] * (1 - resting)[:, None])[shown] @ beat.T

@@ -146,9 +146,9 @@ class Signals:
     def within(self, weights: Array) -> Floats:
         """T x 4: the main ways in which the weighted pixels alone change, the largest first."""
         weighted = (self.pictures * weights[..., None]).reshape(len(self.pictures), -1)
-        patterns = np.linalg.svd(weighted, full_matrices=False)[2][:4] * np.repeat(
-            weights.ravel(), 2
-        )
+        strengths, ways = np.linalg.eigh((weighted @ weighted.T).astype(float))
+        patterns = (ways / np.sqrt(np.abs(strengths) + 1e-30)).T[::-1][:4] @ weighted
+        patterns = (patterns * np.repeat(weights.ravel(), 2)).astype(np.float32)
         values = np.full((len(self.values), len(patterns)), np.nan)
         values[np.isfinite(self.values[:, 0])] = (
             self.pixels.reshape(len(self.pixels), -1) @ patterns.T
