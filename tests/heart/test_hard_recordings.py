@@ -32,6 +32,8 @@ RIGHT = {
     "a clock that could pass for a second heart": (14, 25),
     "alternans in H.264": (13, 320),
     "two hearts that keep step": (7, 379),
+    "a faint ventricle between a lively atrium and bulbus": (31, 317),
+    "alternans at seven frames a beat": (31, 0),
 }
 NOT_WRONG = {
     "a beat that the codec erased": (9, 209),
@@ -54,6 +56,12 @@ def test_cases_of_the_truth_benchmark(data, name):
     hearts = stavos.analyze(np.ascontiguousarray(case.frames), fps=fps, rhythm_only=True).hearts
     outcome, why = judge(case, [vars(one.summary) for one in hearts])
     assert outcome in (("right",) if name in RIGHT else ("right", "withheld")), why
+
+
+def test_a_flicker_in_a_dark_picture_is_no_beat(data):
+    _, dead = cases(31, 453)
+    found = stavos.analyze(dead.frames, fps=1 / np.diff(dead.times_s).mean(), rhythm_only=True)
+    assert found.summary.status != "beating"
 
 
 def test_a_patch_may_be_unlike_all_its_neighbours_in_time():

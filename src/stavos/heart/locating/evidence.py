@@ -79,9 +79,15 @@ def is_part(site: Site, beats: Beats, heart: Site, its_beats: Beats, maps: Maps)
     apart = apart_px / max(first.side_px, second.side_px)
     share = maps.repeating[site.cells].sum() / (maps.repeating[heart.cells].sum() + 1e-30)
     locked = max(_locking(beats, its_beats), _locking(its_beats, beats))
-    fills_frame = np.mean(maps.in_step(its_beats.times_s) > 0.03 * heart.power) > 0.4
-    # A chamber lies close by. A vessel or an edge may lie further off, but changes much less.
-    reach, most = (0.9, 0.1 / max(apart, 1) ** 3) if locked > _LOCKED else (0.6, 0.01)
+    driven = maps.in_step(its_beats.times_s) > 0.03 * heart.power
+    pieces = cv2.connectedComponents(driven.view(np.uint8))[1]
+    joined = np.intersect1d(pieces[site.cells], pieces[heart.cells]).any()
+    # A chamber lies close by, or beyond a faint one. A vessel or an edge may lie further off, but
+    # changes much less.
+    reach, most = (
+        (0.9 + 0.4 * joined, 0.1 / max(apart, 1) ** 3) if locked > _LOCKED else (0.6, 0.01)
+    )
+    fills_frame = driven.mean() > 0.4
     return bool(fills_frame or apart < reach or share < max(most, 0.03 * (locked > _LOCKED)))
 
 

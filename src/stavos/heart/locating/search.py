@@ -12,7 +12,7 @@ from stavos.heart.locating.embryo import holds_embryo
 from stavos.heart.locating.evidence import TWITCH, activity_at, is_part, may_be_erased, would_show
 from stavos.heart.locating.periodicity import CELL, periodicity, waves
 from stavos.heart.locating.sites import Site, Sites
-from stavos.heart.locating.sway import sway_courses, sway_px
+from stavos.heart.locating.sway import in_step, sway_courses
 from stavos.heart.locating.text import is_text, keeps_a_clocks_time
 from stavos.heart.locating.tone import holds_tone
 from stavos.heart.observation import Activity
@@ -208,13 +208,21 @@ class Search:
 
     def _kind(self, found: Heart) -> Activity:
         site, beats = found.site, found.ventricle
-        sway = sway_px(self._times_s, self._places(site), beats)
+        sway = in_step(self._times_s, self._places(site), beats, 1)
         kind = activity_at(site, beats, self._maps, self._sites, sway, self._guided)
         if kind is not Activity.BEATING:
             return kind
         clock = keeps_a_clocks_time(self._footage, found.window, self._times_s, beats)
         rigid = found.shifting(waves(self._times_s, beats.times_s, 1)) > _RIGID
-        return Activity.UNCLEAR if rigid or (clock and not self._guided) else kind
+        foreign = rigid or self._follows_lamp(found) or (clock and not self._guided)
+        return Activity.UNCLEAR if foreign else kind
+
+    def _follows_lamp(self, found: Heart) -> bool:
+        """Rounding to grey levels leaves a trace of a flicker that no division takes out."""
+        light = self._footage.thumbnails[:, ::4, ::4].mean((1, 2))[:, None] - self._footage.black
+        lamp = light / (light.mean() + 1e-30)
+        locked = in_step(self._times_s, lamp, found.ventricle, 4)
+        return bool(locked > max(_RIGID * lamp.std(), 2 * np.sqrt(found.site.power)))
 
     def _belongs(self, found: Heart, heart: Heart) -> bool:
         return is_part(found.site, found.ventricle, heart.site, heart.ventricle, self._maps)

@@ -13,12 +13,12 @@ _PURE = 0.6
 _APART = 0.3
 
 
-def sway_px(times_s: Floats, places_px: Floats, beats: Beats) -> float:
-    """How far the whole picture moves in step with the beats. `places_px` is T x 2."""
+def in_step(times_s: Floats, courses: Floats, beats: Beats, orders: int) -> float:
+    """The SD of the part of some courses (T x N) that keeps step with the beats or overtones."""
     if beats.rate_bpm is None:
         return 0.0
-    basis = np.linalg.qr(waves(times_s, beats.times_s, 1))[0]
-    return float(np.linalg.norm(basis.T @ (places_px - places_px.mean(0))) / np.sqrt(len(times_s)))
+    basis = np.linalg.qr(waves(times_s, beats.times_s, orders))[0]
+    return float(np.linalg.norm(basis.T @ (courses - courses.mean(0))) / np.sqrt(len(times_s)))
 
 
 def sway_courses(times_s: Floats, places_px: Floats, beats: Beats) -> Floats:

@@ -14,6 +14,9 @@ _LEAST = 0.08
 #: Where frames happen to fall in a beat makes equal beats differ by up to this, over the square of
 #: the frames in a beat.
 _SAMPLING = 8.0
+#: They fall so in turn if a beat lasts a whole number of frames and a half. This far from such a
+#: length, this share of that is left.
+_FROM_HALF = (0.2, 0.4), (1, 0.5)
 #: The difference must stand this many standard errors clear of the beats' scatter. One number
 #: does so by chance more easily than a whole picture does, and needs twice as many.
 _ERRORS = 5.5
@@ -40,7 +43,8 @@ def swing(beats: Floats, frames_a_beat: float, errors: float = _ERRORS) -> float
     share = float(size / (np.linalg.norm(np.nanmean(rows, 0)) + 1e-30))
     clear = size > errors * (3 - beats.ndim) * error
     # Less evidence against chance calls for more against the frame rate.
-    least = max(_LEAST, _SAMPLING * _ERRORS / errors / frames_a_beat**2)
+    in_turn = np.interp(abs(frames_a_beat % 1 - 0.5), *_FROM_HALF)
+    least = max(_LEAST, in_turn * _SAMPLING * _ERRORS / errors / frames_a_beat**2)
     return share if clear and share > least else 0.0
 
 
