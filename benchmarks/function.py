@@ -23,6 +23,8 @@ from stavos.runtime.pools import process_pool
 from stavos.runtime.process import core_count, use_one_thread
 
 REAL_HALF_WIDTH = 8
+#: Phantoms beat more evenly than real hearts, so they cannot show what uneven beats should cost.
+LEAST_WEIGHTS = {"beats": 0.05}
 
 
 def is_ordinary(seed):
@@ -71,7 +73,8 @@ def beats_of(found):
     seen = found.observation
     if not (found.summary.heart_rate_bpm and found.tracking):
         return []
-    wall = judge_wall(seen, shapes := measure_shapes(seen, found.tracking))
+    shapes = measure_shapes(seen, found.tracking)
+    wall = judge_wall(seen, shapes, found.measurements.atrium)
     beats = measure_beats(seen.times_s, wall.beats, shapes if wall.resolved else None, None)
     return [one for one in beats if one.es_frame]
 
@@ -115,7 +118,7 @@ def calibrate(table, folds):
         np.full(len(real), np.log(REAL_HALF_WIDTH)),
         np.hstack([design, each, -each]),
         errors,
-        [(None, None)] * design.shape[1] + [(0, None)] * 2 * count,
+        [(LEAST_WEIGHTS.get(name), None) for name in design] + [(0, None)] * 2 * count,
     )
     return dict(zip(design, fit.x.round(2).tolist(), strict=False))
 

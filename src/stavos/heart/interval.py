@@ -9,7 +9,15 @@ from stavos.results import Beat
 WIDEST = 20.0
 #: The logarithm of half the 90 % interval is the sum of the clues, each times its weight.
 #: `python -m benchmarks.function --calibrate` fits the weights on hearts left out of training.
-WEIGHTS = {"constant": 8.52, "views": 0.31, "beats": 0.08, "wall": 0.61, "size": -0.52, "ef": -0.54}
+WEIGHTS = {
+    "constant": 8.87,
+    "views": 0.51,
+    "guides": 0.24,
+    "beats": 0.05,
+    "wall": 0.47,
+    "size": -0.54,
+    "ef": -0.36,
+}
 #: A wider ventricle has no more pixels in the segmenter's crop.
 _ENOUGH_PX = 60
 
@@ -24,6 +32,7 @@ def clues(tracking: Tracking, beats: list[Beat]) -> dict[str, float]:
     return {
         "constant": 1.0,
         "views": np.log(0.004 + tracking.disagreement),
+        "guides": np.log(0.06 + abs(tracking.return_error)),
         "beats": np.log(0.3 + (np.median(steps) if len(steps) else 2)),
         "wall": np.log(1.01 - confidence.mean()),
         "size": np.log(min(diameter_px.mean(), _ENOUGH_PX)),

@@ -73,7 +73,7 @@ class Crop:
     guide_frame: int
     guide_mask: Array
     #: Of each 256 frames. At 0 the network sees every frame in every view.
-    key_frames: int = 48
+    key_frames: int = 40
     #: How many frames in a row are averaged into one, and the frames that are out of focus.
     stride: int = 1
     blurred: tuple[int, ...] = ()
@@ -90,6 +90,8 @@ class Tracking:
     key_frame_count: int
     #: By what share the area in one view differs from the mean of several.
     disagreement: float = 0.0
+    #: By what share the guide's area is missed, when the emptiest outline is carried back to it.
+    return_error: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, repeat
 from typing import Any, Protocol
@@ -72,6 +72,9 @@ class _Pass:
     masks: list[Array] = field(default_factory=list)
     confidence: list[float] = field(default_factory=list)
 
+    def upright(self) -> Array:
+        return np.stack(self.masks) if self.view is None else _warp(self.masks, invert(self.view))
+
 
 class _Plan:
     """The frames of one clip that go through the network.
@@ -89,6 +92,7 @@ class _Plan:
         )
         frames, start = self._thinned.frames, self._thinned.kept
         self._same_phase = SamePhase(frames) if averages_same_phase else None
+        self._views, self._returns = min(VIEWS, crop.key_frames // 5 or VIEWS), list[_Pass]()
         distance = signed_distance(crop.guide_mask / np.float32(255))[None]
         if self._same_phase is None:
             numbers, ways = np.arange(len(frames)), (np.s_[start::-1], np.s_[start:])
@@ -105,24 +109,18 @@ class _Plan:
         frames, start, count = self._thinned.frames, self._thinned.kept, self._crop.key_frames
         visited = same_phase.key_frames(count) if count else np.arange(len(frames))
         visited = visited[visited != start]
-        needed, guide = np.union1d(visited, [start]), same_phase.guide(frames, start)
-        means, views = same_phase.average(frames, needed), min(VIEWS, count // 5 or VIEWS)
-        for number in range(views):
-            own = np.sort(visited[number::views]) if count else visited
-            view = _view(number, means.shape[1])
-            seen = _warp([guide, *means[np.searchsorted(needed, own)]], view)
-            yield _Pass(view, own, seen[1:], seen[0], _warp(distance, view) / scale_of(view))
+        needed, self._guide = np.union1d(visited, [start]), same_phase.guide(frames, start)
+        means = same_phase.average(frames, needed)
+        for number in range(self._views):
+            own = np.sort(visited[number :: self._views]) if count else visited
+            pictures = means[np.searchsorted(needed, own)]
+            yield _viewed(number, own, pictures, self._guide, distance)
 
-    def tracking(self) -> Tracking:
+    def settle(self) -> list[_Pass]:
+        """Once the passes have run. It gives those that lead back from the emptiest frame."""
         start, guide = self._thinned.kept, self._crop.guide_mask
         known = np.concatenate([[start], *(one_pass.frames for one_pass in self.passes)])
-        upright = (
-            one_pass.masks
-            if one_pass.view is None
-            else _warp(one_pass.masks, invert(one_pass.view))
-            for one_pass in self.passes
-        )
-        seen = np.concatenate([guide[None], *upright])
+        seen = np.concatenate([guide[None], *(one_pass.upright() for one_pass in self.passes)])
         confidence = np.concatenate([[1.0], *(one_pass.confidence for one_pass in self.passes)])
         tracked = confidence >= TRACKED
         if self._same_phase and self._crop.key_frames:
@@ -132,11 +130,35 @@ class _Plan:
             own = np.split(known.argsort(), np.bincount(known).cumsum()[:-1])
             masks = np.stack([seen[some].mean(0).round().astype(np.uint8) for some in own])
             confidence = np.array([confidence[some].mean() for some in own])
-        one_view, mean = (
-            np.array([cv2.sumElems(one)[0] + 255 for one in some]) for some in (seen, masks[known])
-        )
-        disagreement = float(np.sqrt(np.square(np.log(one_view / mean))[tracked].mean()))
-        return Tracking(*self._thinned.to_every_frame(masks, confidence), len(known), disagreement)
+        areas = _log_areas(masks[known])
+        disagreement = float(np.sqrt(np.square(_log_areas(seen) - areas)[tracked].mean()))
+        every = self._thinned.to_every_frame(masks, confidence)
+        self._tracking = Tracking(*every, len(known), disagreement)
+        emptiest = known[tracked][areas[tracked].argsort()[tracked.sum() // 10]]
+        if self._same_phase and masks[emptiest].max() > 127:
+            picture = self._same_phase.guide(self._thinned.frames, emptiest)
+            distance = signed_distance(masks[emptiest] / np.float32(255))[None]
+            self._returns = [
+                _viewed(number, known[:1], self._guide[None], picture, distance)
+                for number in range(self._views // 2)
+            ]
+        return self._returns
+
+    def tracking(self) -> Tracking:
+        """Once those have run too."""
+        back = [one.upright()[0] for one in self._returns] or [self._crop.guide_mask]
+        misses = _log_areas(back) - _log_areas([self._crop.guide_mask])
+        count = self._tracking.key_frame_count + len(self._returns)
+        return replace(self._tracking, key_frame_count=count, return_error=float(misses.mean()))
+
+
+def _log_areas(masks: Iterable[Array]) -> Floats:
+    return np.log([cv2.sumElems(one)[0] + 255 for one in masks])
+
+
+def _viewed(number: int, frames: Array, pictures: Array, guide: Array, distance: Array) -> _Pass:
+    seen = _warp([guide, *pictures], view := _view(number, len(guide)))
+    return _Pass(view, frames, seen[1:], seen[0], _warp(distance, view) / scale_of(view))
 
 
 def _view(number: int, size_px: int) -> Floats:
@@ -156,15 +178,18 @@ def propagate(
     """`check` is called between batches, and raises to stop the work."""
     # One thread could not plan clips as fast as a GPU segments them.
     with ThreadPoolExecutor(core_count()) as pool:
+
+        def run(each: Iterable[list[_Pass]]) -> None:
+            # Longest first, so that the passes still running are always the first rows of a batch.
+            passes = sorted(chain(*each), key=lambda one: -len(one.frames))
+            size = model.batch_frames
+            batches = (passes[start : start + size] for start in range(0, len(passes), size))
+            list((pool.map if model.single_threaded else map)(partial(_run, model, check), batches))
+
         plans = list(pool.map(_Plan, crops, repeat(model.averages_same_phase)))
-        # Longest first, so that the passes still running are always the first rows of a batch.
-        passes = sorted(
-            (one for plan in plans for one in plan.passes), key=lambda one: -len(one.frames)
-        )
-        size = model.batch_frames
-        batches = (passes[start : start + size] for start in range(0, len(passes), size))
-        list((pool.map if model.single_threaded else map)(partial(_run, model, check), batches))
-        return list(pool.map(_Plan.tracking, plans))
+        run(plan.passes for plan in plans)
+        run(pool.map(_Plan.settle, plans))
+        return [plan.tracking() for plan in plans]
 
 
 def _run(model: Model, check: Callable[[], None], passes: list[_Pass]) -> None:

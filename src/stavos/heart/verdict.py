@@ -61,8 +61,8 @@ def measure(
         assert refusal
         shapes = shapes if observation.guide_confidence == 1 else measure_shapes(observation, None)
         return Measurements(summary(*refusal), shapes, events=tuple(gaps))
-    wall = judge_wall(observation, shapes)
     atrial_shapes = measure_shapes(observation, atrium, "atrium") if atrium else None
+    wall = judge_wall(observation, shapes, atrial_shapes)
     if wall.standstill and fps * period_s >= _FRAMES_A_BEAT:
         raised[Flag.AV_BLOCK] = True
         reason = "The atrium beats, and the ventricle stands still."

@@ -33,7 +33,7 @@ class Judgement:
     standstill: bool = False
 
 
-def judge_wall(observation: Observation, shapes: Shapes) -> Judgement:
+def judge_wall(observation: Observation, shapes: Shapes, atrium: Shapes | None) -> Judgement:
     beats, confidence = observation.ventricle, observation.guide_confidence
     tracked = (shapes.confidence >= TRACKED) & np.isfinite(observation.heart_signal)
     astray = not observation.guide_beats and confidence < 1
@@ -44,11 +44,15 @@ def judge_wall(observation: Observation, shapes: Shapes) -> Judgement:
         confidence >= _SURE_GUIDE and np.median(shapes.minor_axis_px[tracked]) >= _NARROWEST_PX
     )
     low, high = np.percentile(areas, [1, 99])
-    alike, ejections_s = area_beats(observation.times_s[tracked], areas, beats)
+    alike, ejections_s = area_beats(times_s := observation.times_s[tracked], areas, beats)
     if 1 - low / high < _STILL_WALL:
         vouched = atrium_seen or (confidence == 1 and not observation.guide_beats)
         plain = in_sight and vouched and min(tracked.mean(), confidence) > _PLAIN_GUIDE
         return Judgement(beats, astray=confidence < 1 and not plain, standstill=bool(plain))
+    if atrium and not atrium_seen:  # its wall may show what its pixels did not
+        its = atrium.area_px2[tracked]
+        in_turn = (its - its.mean()) @ areas < 0
+        atrium_seen = bool(in_turn and area_beats(times_s, its, beats)[0] >= _WALL_ALIKE[0])
     follows = alike >= _WALL_ALIKE[atrium_seen or confidence == 1]
     if not (
         follows and in_sight and (atrium_seen or (not astray and _haste(areas) < _ATRIAL_HASTE))

@@ -25,7 +25,12 @@ from stavos.training.segmenter import train_segmenter
 
 MODEL_FILES = ("model.safetensors", "encode.onnx", "start.onnx", "step.onnx", *FINDER_FILES)
 _MUON = partial(Schedule, weight_decay=0.05, muon=True)
-_SEGMENTER_STAGES = _MUON(9000, 3e-3), _MUON(900, 1e-3, seed=1)
+#: The last stage alone sees every recording. The one before it dwells on exact truths.
+_SEGMENTER_STAGES = (
+    (SHIPPED, _MUON(9000, 3e-3)),
+    (replace(SHIPPED, phantom=0.66, warped=0.17), _MUON(10000, 1.6e-3, seed=2)),
+    (SHIPPED, _MUON(500, 4e-4, seed=1)),
+)
 _FINDER_STAGES = _MUON(11000, 5e-3), _MUON(600, 1.2e-3, seed=1)
 #: Of the finder's examples in each stage. With more, the first learns its few hearts by heart.
 _REAL_SHARES = 0.08, 0.4
@@ -93,9 +98,9 @@ def rebuild_data(data: Path, leave_out: Collection[str]) -> tuple[Stages, list[F
 
 def rebuild_segmenter(stages: Stages, profiles: list[Floats], checkpoints: Path) -> list[File]:
     network = _starting_network("new-compact", 0)
-    for stage, (some, schedule) in enumerate(zip(stages, _SEGMENTER_STAGES, strict=True), 1):
-        saved = checkpoints / f"segmenter-{stage}.pt"
-        train_segmenter(network, some, SHIPPED, schedule, saved, profiles)
+    for stage, (recipe, schedule) in enumerate(_SEGMENTER_STAGES, 1):
+        some, saved = stages[stage == len(_SEGMENTER_STAGES)], checkpoints / f"segmenter-{stage}.pt"
+        train_segmenter(network, some, recipe, schedule, saved, profiles)
     return model_files(network)
 
 

@@ -314,10 +314,13 @@ class Tracking(google.protobuf.message.Message):
     CONFIDENCE_FIELD_NUMBER: builtins.int
     KEY_FRAME_COUNT_FIELD_NUMBER: builtins.int
     DISAGREEMENT_FIELD_NUMBER: builtins.int
+    RETURN_ERROR_FIELD_NUMBER: builtins.int
     key_frame_count: builtins.int
     """How many frames the network saw. The other masks are means of theirs."""
     disagreement: builtins.float
     """By what share the area in one view differs from the mean of several."""
+    return_error: builtins.float
+    """By what share the guide's area is missed, when the emptiest outline is carried back to it."""
     @property
     def masks(self) -> global___Images: ...
     @property
@@ -331,9 +334,10 @@ class Tracking(google.protobuf.message.Message):
         confidence: collections.abc.Iterable[builtins.float] | None = ...,
         key_frame_count: builtins.int = ...,
         disagreement: builtins.float = ...,
+        return_error: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["masks", b"masks"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["confidence", b"confidence", "disagreement", b"disagreement", "key_frame_count", b"key_frame_count", "masks", b"masks"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["confidence", b"confidence", "disagreement", b"disagreement", "key_frame_count", b"key_frame_count", "masks", b"masks", "return_error", b"return_error"]) -> None: ...
 
 global___Tracking = Tracking
 

@@ -16,7 +16,7 @@ from stavos.heart.locating.sway import in_step, sway_courses
 from stavos.heart.locating.text import is_text, keeps_a_clocks_time
 from stavos.heart.locating.tone import holds_tone
 from stavos.heart.observation import Activity
-from stavos.heart.rhythm.beats import CONVINCING, NO_BEATS, Beats
+from stavos.heart.rhythm.beats import CLEAR, CONVINCING, NO_BEATS, Beats
 from stavos.heart.rhythm.conduction import chamber_beats
 from stavos.heart.rhythm.counting import find_beats
 from stavos.heart.rhythm.patch import PATCH_PX, Patch, Signals, apart_from
@@ -79,7 +79,8 @@ def find_hearts(
         beats, side_px = heart.ventricle, heart.window.side_px / footage.thumbnail_factor
         glimpsed = len(small) == 1 and any(beats.counts_as(one.ventricle) for one in hearts)
         strong = side_px < _SMALL_PX and beats.evidence > 2 * CONVINCING
-        return (glimpsed or strong) and not beats.in_doubt
+        pointed = guide is not None and beats.is_convincing and beats.likeness > CLEAR
+        return (glimpsed or strong or pointed) and not beats.in_doubt
 
     if verdict is Activity.BEATING and all(map(is_borne_out, small)):
         return verdict, small
