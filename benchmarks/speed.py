@@ -6,6 +6,8 @@ import shutil
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -69,8 +71,8 @@ def screen_cost(scratch: Path, wells: int, cores: int, *flags: str) -> Cost:
         return command_cost(["taskset", "-c", allowed, *STAVOS, *arguments])
 
 
-def one_more_well(scratch: Path, *flags: str) -> Cost:
-    few, more = (screen_cost(scratch, wells, 2, *flags) for wells in (5, 25))
+def one_more_well(scratch: Path, *flags: str, cores: int = 2) -> Cost:
+    few, more = (screen_cost(scratch, wells, cores, *flags) for wells in (5, 25))
     return Cost((more.cpu_s - few.cpu_s) / 20, (more.wall_s - few.wall_s) / 20)
 
 
@@ -162,10 +164,11 @@ def main() -> None:
         show("analyze --no-media, cold, CPU", f"{times(bare.cpu_s, floor)}, {bare.peak_mb:.0f} MB")
         full, floor = beside_floor(lambda: analyze(CLIPS[4]), options.runs)
         show("analyze with GIFs, cold, wall", f"{times(full.wall_s, floor)}, {full.peak_mb:.0f} MB")
-        well, floor = beside_floor(lambda: one_more_well(scratch), options.runs)
-        show("screen, one more well, CPU", times(well.cpu_s, floor))
-        well, floor = beside_floor(lambda: one_more_well(scratch, "--rhythm-only"), options.runs)
-        show("the same with --rhythm-only", times(well.cpu_s, floor))
+        # The floor is taken on one busy core, and two that share their hardware each run slower.
+        for cores, flags in product((2, 1), ((), ("--rhythm-only",))):
+            measure = partial(one_more_well, scratch, *flags, cores=cores)
+            well, floor = beside_floor(measure, options.runs)
+            show(" ".join([f"one more well on {cores}, CPU", *flags]), times(well.cpu_s, floor))
         two, one = (screen_cost(scratch, options.wells, cores) for cores in (2, 1))
         show(
             f"{options.wells} wells on two cores, wall",

@@ -117,7 +117,7 @@ class _Plan:
             yield _viewed(number, own, pictures, self._guide, distance)
 
     def settle(self) -> list[_Pass]:
-        """Once the passes have run. It gives those that lead back from the emptiest frame."""
+        """Once the passes have run. With every view, it gives those that lead back to the guide."""
         start, guide = self._thinned.kept, self._crop.guide_mask
         known = np.concatenate([[start], *(one_pass.frames for one_pass in self.passes)])
         seen = np.concatenate([guide[None], *(one_pass.upright() for one_pass in self.passes)])
@@ -135,12 +135,12 @@ class _Plan:
         every = self._thinned.to_every_frame(masks, confidence)
         self._tracking = Tracking(*every, len(known), disagreement)
         emptiest = known[tracked][areas[tracked].argsort()[tracked.sum() // 10]]
-        if self._same_phase and masks[emptiest].max() > 127:
+        if self._same_phase and self._views == VIEWS and masks[emptiest].max() > 127:
             picture = self._same_phase.guide(self._thinned.frames, emptiest)
             distance = signed_distance(masks[emptiest] / np.float32(255))[None]
             self._returns = [
                 _viewed(number, known[:1], self._guide[None], picture, distance)
-                for number in range(self._views // 2)
+                for number in range(VIEWS // 2)
             ]
         return self._returns
 
