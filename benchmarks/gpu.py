@@ -58,19 +58,21 @@ def screening(drawn: Film, device: str, wells: int, scratch: Path) -> None:
 
 
 def training(steps: int, scratch: Path) -> None:
-    """From the first step on, so without the drawing of the phantoms' scenes."""
-    network, times_s = load_stavos(WEIGHTS / "model.safetensors"), []
-    network.encoder.register_forward_hook(lambda *_: times_s.append(time.perf_counter()))
-    segmenter.train_segmenter(network, [], SHIPPED, Schedule(steps, 1e-4), scratch / "checkpoint")
-    later = times_s[len(times_s) // 4 :]
-    print(f"training: {(len(later) - 1) / (later[-1] - later[0]):.1f} steps a second")
+    """With the start of the workers that draw the clips."""
+    network, schedule = load_stavos(WEIGHTS / "model.safetensors"), Schedule(steps, 1e-4, muon=True)
+    started = time.perf_counter()
+    segmenter.train_segmenter(network, [], SHIPPED, schedule, scratch / "checkpoint")
+    rate = steps / (time.perf_counter() - started)
+    print(
+        f"training: {rate:.1f} steps a second, of {SHIPPED.batch} clips of {SHIPPED.frames} frames"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
     device = parser.parse_args().device
-    clips, wells, steps = (64, 384, 300) if device == "cuda" else (1, 2, 4)
+    clips, wells, steps = (64, 384, 600) if device == "cuda" else (1, 2, 1)
     print(torch.cuda.get_device_name() if device == "cuda" else "CPU")
     drawn = film(CLIP if device == "cuda" else Phantom(seed=900, length_s=2))
     segmenting(drawn, device, clips)

@@ -16,7 +16,7 @@ from stavos.imaging.geometry import (
     transform,
     turn,
 )
-from stavos.imaging.same_phase import SamePhase
+from stavos.imaging.same_phase import SamePhase, mix
 from stavos.imaging.sharpness import sta_score
 
 
@@ -53,7 +53,7 @@ def test_same_phase_averaging_removes_noise_and_keeps_a_weak_beat_weak():
     sizes[57:67] = 1 - 0.3 * (1 - sizes[57:67])
     clean = np.stack([60 + 100 * ellipse(150 * one, 100 * one, 0) for one in sizes])[:, :, :200]
     noisy = (clean + rng.normal(0, 8, clean.shape)).astype(np.uint8)
-    averaged = SamePhase(noisy).average(noisy)
+    averaged = mix(SamePhase(noisy).average(), noisy)
     assert averaged[:, :10].std() < 0.75 * noisy[:, :10].std()
     assert averaged.mean((1, 2)) == pytest.approx(noisy.mean((1, 2)), abs=0.4)
 
@@ -71,9 +71,8 @@ def test_key_frames_keep_each_frames_size_and_a_lone_odd_frame(seed, count, peri
     same_phase = SamePhase((200 - 0.4 * masks + rng.normal(0, 3, masks.shape)).astype(np.uint8))
     key_frames = same_phase.key_frames(48)
     assert len(set(key_frames)) == len(key_frames) <= 55 * -(-count // 256)
-    spread, scored = same_phase.spread(
-        key_frames, masks[key_frames].astype(np.uint8), scores[key_frames]
-    )
+    mixings, scored = same_phase.spread(key_frames, scores[key_frames])
+    spread = mix(mixings, masks[key_frames].astype(np.uint8))
     assert spread.mean((1, 2)) == pytest.approx(masks.mean((1, 2)), rel=0.02, abs=0.1)
     assert scored == pytest.approx(scores, abs=0.01)
 

@@ -56,7 +56,7 @@ def train_stills(
         step = rng.choice([-1, 1])
         return grey[:, ::step], labels[:, ::step]
 
-    def draw(rng: np.random.Generator) -> dict[str, Tensor]:
+    def draw(rng: np.random.Generator, _: int) -> dict[str, Tensor]:
         pairs = [augmented(rng) for _ in range(BATCH)]
         grey, labels = (torch.from_numpy(np.stack(part)) for part in zip(*pairs, strict=True))
         return {"grey": grey, "labels": labels}

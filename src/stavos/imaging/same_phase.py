@@ -5,6 +5,9 @@ of a few frames of one phase shows the wall far better than one frame does. Such
 their appearance, not by their times, so this assumes no regular rhythm.
 """
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -43,51 +46,62 @@ def in_other_beats(pictures: Array, frame: int) -> list[int]:
     return [int(run[apart[run].argmin()]) for run in runs if frame not in run]
 
 
+class Mixing(NamedTuple):
+    """For each new image, a row of float32 weights on the images with these numbers."""
+
+    weights: Array
+    sources: Array
+
+
+def mix(mixings: Iterable[Mixing], images: Array) -> Array:
+    """From uint8 images to uint8 images."""
+    rows = images.reshape(len(images), -1)
+    parts = (weights @ rows[sources].astype(np.float32) for weights, sources in mixings)
+    mixed = np.concatenate([one.clip(0, 255, one).round(out=one).astype(np.uint8) for one in parts])
+    return mixed.reshape(-1, *images.shape[1:])
+
+
 class SamePhase:
-    """Found once in a clip's frames, and applied to those frames or to their masks."""
+    """Found once in a clip's frames. It gives the mixings for those frames or for their masks."""
 
     def __init__(self, frames: Array, region: slice = np.s_[:]) -> None:
         """`frames` is T x S x S (x C). Only the rows and columns in `region` are compared."""
         numbers = np.array_split(np.arange(len(frames)), -(-len(frames) // _BLOCK_FRAMES))
         self._blocks = [_Block(frames, some, region) for some in numbers]
 
-    def average(self, images: Array, wanted: Array | None = None) -> Array:
-        """uint8 images, one for each frame; as the means of those at the rising `wanted`."""
+    def average(self, wanted: Array | None = None) -> list[Mixing]:
+        """The mean for each frame, or for those at the rising `wanted`."""
         means = []
         for block in self._blocks:
             every = block.numbers
             rows = every if wanted is None else np.intersect1d(every, wanted)
-            means.append(_mix(block.mixing(rows, every, *_PICTURES), images[every]))
-        return np.concatenate(means)
+            means.append(_of_used(block.mixing(rows, every, *_PICTURES), every))
+        return means
 
-    def guide(self, images: Array, frame: int) -> Array:
+    def guide(self, frame: int) -> Mixing:
         """The mean of more frames than `average` takes: an error in the guide is in every mask."""
         block = next(one for one in self._blocks if frame <= one.numbers[-1])
-        mixing = block.mixing(np.array([frame]), block.numbers, *_GUIDE)
-        return np.asarray(_mix(mixing, images[block.numbers])[0])
+        return _of_used(block.mixing(np.array([frame]), block.numbers, *_GUIDE), block.numbers)
 
     def key_frames(self, count: int) -> Array:
         """About `count` of each block, covering every appearance, with similar ones adjacent."""
         return np.concatenate([block.key_frames(count) for block in self._blocks])
 
-    def spread(self, known: Array, masks: Array, scores: Array) -> tuple[Array, Array]:
-        """A uint8 mask and a score for every frame, from those of the frames at `known`."""
-        all_masks, all_scores = [], []
+    def spread(self, known: Array, scores: Array) -> tuple[list[Mixing], Array]:
+        """A mask and a score for every frame, from those of the frames at `known`."""
+        masks, all_scores = [], []
         for block in self._blocks:
-            own = np.isin(known, block.numbers)
-            mixing = block.mixing(block.numbers, known[own], *_MASKS)
-            all_masks.append(_mix(mixing, masks[own]))
+            own = np.flatnonzero(np.isin(known, block.numbers))
+            weights = block.mixing(block.numbers, known[own], *_MASKS)
+            masks.append(Mixing(weights, own))
             # Weights may be negative, which would carry a score out of its range.
-            all_scores.append(np.abs(mixing) @ scores[own] / np.abs(mixing).sum(1))
-        return np.concatenate(all_masks), np.concatenate(all_scores)
+            all_scores.append(np.abs(weights) @ scores[own] / np.abs(weights).sum(1))
+        return masks, np.concatenate(all_scores)
 
 
-def _mix(mixing: Array, images: Array) -> Array:
-    used = mixing.any(0)
-    mixed = mixing[:, used] @ images.reshape(len(images), -1)[used].astype(np.float32)
-    return np.asarray(mixed.clip(0, 255, mixed).round(out=mixed), np.uint8).reshape(
-        -1, *images.shape[1:]
-    )
+def _of_used(weights: Array, sources: Array) -> Mixing:
+    used = weights.any(0)
+    return Mixing(weights[:, used], sources[used])
 
 
 class _Block:

@@ -9,12 +9,12 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from stavos.errors import InputError
-from stavos.networks.compact import Compact
+from stavos.networks.compact import Compact, OneLayer
 from stavos.networks.mobilenet import torchvision_name
 from stavos.networks.paper import Paper, our_name
 from stavos.networks.stavos import Stavos
 
-NETWORKS: dict[str, type[Stavos]] = {Compact.kind: Compact, Paper.kind: Paper}
+NETWORKS: dict[str, type[Stavos]] = {one.kind: one for one in (Compact, OneLayer, Paper)}
 
 
 def weights_bytes(network: nn.Module, **metadata: str) -> bytes:

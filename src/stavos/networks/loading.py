@@ -1,13 +1,16 @@
 """Choose a model and the runtime for it."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 
-from stavos.arrays import Array
+from stavos.arrays import Array, Floats
 from stavos.errors import InputError
-from stavos.heart.tracking import Model, Tensors
+from stavos.heart.passes import Model, Tensors
+from stavos.imaging.geometry import resample
+from stavos.imaging.same_phase import mix
 from stavos.networks.onnx_graph import Graph
 from stavos.networks.paths import model_path, weights_in
 from stavos.runtime.extras import require_extra
@@ -20,6 +23,7 @@ class OnnxModel:
     batch_frames = 4
     single_threaded = True
     takes_any_size = False
+    working, mix = staticmethod(nullcontext), staticmethod(mix)
 
     def __init__(self, folder: Path) -> None:
         self._encode, self._start, self._step = (
@@ -28,14 +32,22 @@ class OnnxModel:
         self.crop_px = int(self._encode.metadata["crop_px"])
         self.in_colour = self._encode.metadata["in_colour"] == "True"
         self.averages_same_phase = self._encode.metadata["averages_twins"] == "True"
+        self.sees_mean = self._encode.metadata.get("sees_mean") == "True"
         self.trained_on = tuple(json.loads(self._encode.metadata.get("trained_on", "[]")))
         self.sha256 = self._encode.metadata["weights_sha256"]
 
     def upload(self, array: Array) -> Array:
         return array
 
-    def download(self, tensors: Tensors) -> Array:
-        return np.concatenate(tensors)
+    def download(self, tensor: Array) -> Array:
+        return tensor
+
+    def join(self, tensors: Tensors, axis: int = 0) -> Array:
+        return np.concatenate(tensors, axis)
+
+    def warp(self, images: Array, placements: Floats) -> Array:
+        pairs = zip(images, placements, strict=True)
+        return np.stack([resample(*pair, self.crop_px) for pair in pairs]).reshape(images.shape)
 
     def encode(self, frames: Array) -> Tensors:
         return self._encode(frames)

@@ -31,6 +31,8 @@ class Stavos(nn.Module):
     crop_px: ClassVar[int]
     in_colour: ClassVar[bool]
     averages_same_phase: ClassVar[bool] = False
+    #: Whether each frame comes with the clip's mean picture, as a last channel.
+    sees_mean: ClassVar[bool] = False
     #: The factor on the logits of the mask that updates the templates.
     sharpening: ClassVar[float]
     takes_any_size: ClassVar[bool] = False
@@ -40,7 +42,7 @@ class Stavos(nn.Module):
     matcher: Matcher
 
     def encode(self, frames: Tensor) -> Tensors:
-        """uint8 B x H x W x (1 or 3), to the key, then the stride-16 tap, then other features."""
+        """uint8 B x H x W x C, to the key, then the stride-16 tap, then other features."""
         raise NotImplementedError
 
     def decode(

@@ -20,7 +20,7 @@ from stavos.imaging.geometry import (
     transform,
     turn,
 )
-from stavos.imaging.same_phase import SamePhase
+from stavos.imaging.same_phase import Mixing, SamePhase, mix
 from stavos.imaging.sharpness import sta_score
 from stavos.phantom.scene import Scene, noise
 from stavos.phantom.timing import Cycle
@@ -55,15 +55,15 @@ class Recipe:
 
 #: Short clips of varied frames learn most for each frame, since the guide anchors every step.
 SHIPPED = Recipe(
-    frames=4,
-    batch=8,
+    frames=6,
+    batch=32,
     flip=0.5,
     swap_and_attach=0.1,
     turn_rad=np.pi,
     sta_guide=0.25,
     scattered=0.7,
-    warped=0.24,
-    phantom=0.48,
+    warped=0.17,
+    phantom=0.68,
 )
 
 
@@ -88,30 +88,36 @@ class ClipMaker:
     def __init__(
         self,
         sequences: list[Sequence],
-        scenes: list[Scene],
         recipe: Recipe,
         size_px: int,
         in_colour: bool,
+        with_mean: bool,
     ) -> None:
-        self.sequences, self._scenes, self.recipe = sequences, scenes, recipe
-        self.size_px, self.in_colour = size_px, in_colour
+        self.sequences, self.recipe, self.size_px = sequences, recipe, size_px
+        self._in_colour, self._with_mean = in_colour, with_mean
         self._grid = pixel_grid(size_px, size_px)
-        self._averaged = [SamePhase(one.frames, _HEART).average(one.frames) for one in sequences]
+        self._averaged = [
+            mix(SamePhase(one.frames, _HEART).average(), one.frames) for one in sequences
+        ]
 
-    def __call__(self, rng: np.random.Generator) -> Clip:
+    def __call__(self, rng: np.random.Generator, scenes: list[Scene]) -> Clip:
         kind = rng.random()
         if not self.sequences or kind < self.recipe.phantom:
-            clip = self._phantom(rng)
+            clip = self._phantom(rng, scenes)
         else:
             clip = self._real(rng, still=kind < self.recipe.phantom + self.recipe.warped)
+
+        def other(still: bool) -> Clip:
+            return self._real(rng, still=still) if self.sequences else self._phantom(rng, scenes)
+
         frames, spoiled = clip.frames, clip.spoiled.copy()
         if rng.random() < self.recipe.swap_and_attach:
-            frames = self._attach(rng, clip)
+            frames = self._attach(rng, clip, other(still=False))
         if rng.random() < 0.06:  # so that the confidence learns what a lost heart looks like
             lost = rng.integers(1, len(frames))
             spoiled[lost] = True
-            frames[lost] = self._spoil(rng, frames[lost])
-        frames = frames if self.in_colour else other_grey(rng, frames)
+            frames[lost] = self._spoil(rng, frames[lost], other)
+        frames = frames if self._in_colour else other_grey(rng, frames)
         frames = other_camera(rng, frames)
         frames = coarser(rng, frames) if rng.random() < 0.3 else frames
         if rng.random() < 0.15:
@@ -119,7 +125,12 @@ class ClipMaker:
             frames = np.stack([sample(one, *places) for one in frames]).reshape(frames.shape)
         # The finder tells bright from dark, and now and then wrongly.
         negated = clip.bright != (rng.random() < (0.15 if clip.bright else 0.04))
-        return replace(clip, frames=255 - frames if negated else frames, spoiled=spoiled)
+        frames = 255 - frames if negated else frames
+        if self._with_mean:
+            weights = rng.dirichlet(np.where(spoiled, 0.1, 4), 1).astype(np.float32)
+            mean = mix([Mixing(weights, np.arange(len(frames)))], frames)
+            frames = np.concatenate([frames, np.broadcast_to(mean, frames.shape)], -1)
+        return replace(clip, frames=frames, spoiled=spoiled)
 
     def _view(self, rng: np.random.Generator, centre: Floats, radius: float) -> Floats:
         """A random affine crop around the guide's ventricle: the matrix from its pixels."""
@@ -246,8 +257,8 @@ class ClipMaker:
         tissue = sample(frames[rng.integers(len(frames))], *transform(view, *self._grid))
         return np.asarray(((tissue + np.float32(20)) / 128) ** np.float32(rng.uniform(0.1, most)))
 
-    def _phantom(self, rng: np.random.Generator) -> Clip:
-        scene, count = self._scenes[rng.integers(len(self._scenes))], self.recipe.frames
+    def _phantom(self, rng: np.random.Generator, scenes: list[Scene]) -> Clip:
+        scene, count = scenes[rng.integers(len(scenes))], self.recipe.frames
         scene, beats = scene.averaged(rng.uniform(0.35, 1)), np.arange(-1.0, count)
         scattered = rng.random() < self.recipe.scattered
         phases = rng.random(count) if scattered else rng.random() + np.arange(count) / 9
@@ -272,6 +283,9 @@ class ClipMaker:
             frames.append(scene.draw(state, x, y, rng))
             masks.append(scene.coverage(which, state[which], x, y, step))
             places.append(transform(compose(from_own, chamber.to_own(state[which])), x, y))
+        if self.sequences and not scene.dark_ground and rng.random() < 0.3:
+            tissue_above = self._tissue_above(rng, 0.8)
+            frames = [one * tissue_above for one in frames]
         clip = self._clip(frames, masks, view, places, restart)
         return replace(clip, bright=scene.dark_ground is not None)
 
@@ -292,9 +306,8 @@ class ClipMaker:
         spoiled = np.zeros(len(frames), bool)
         return Clip(np.stack(frames), np.stack(masks), flows, bool(places), restart, spoiled)
 
-    def _attach(self, rng: np.random.Generator, clip: Clip) -> Array:
+    def _attach(self, rng: np.random.Generator, clip: Clip, other: Clip) -> Array:
         """Another clip's ventricle, beating beside this one's."""
-        other = self._real(rng, still=False) if self.sequences else self._phantom(rng)
         shift = np.column_stack([np.eye(2), 0.42 * self.size_px * turn(rng.uniform(0, 7))[0]])
         x, y = transform(shift, *self._grid)
         frames = clip.frames.copy()
@@ -303,7 +316,7 @@ class ClipMaker:
             frame += cover[..., None] * (sample(other.frames[index], x, y) - frame)
         return frames
 
-    def _spoil(self, rng: np.random.Generator, frame: Array) -> Array:
+    def _spoil(self, rng: np.random.Generator, frame: Array, other: Callable[..., Clip]) -> Array:
         kind = rng.integers(3)
         if kind == 0:
             return cv2.GaussianBlur(frame, (0, 0), self.size_px * rng.uniform(0.06, 0.3))
@@ -311,5 +324,4 @@ class ClipMaker:
             shift = self.size_px * rng.uniform(0.35, 0.6) * turn(rng.uniform(0, 7))[0]
             places = transform(np.column_stack([np.eye(2), shift]), *self._grid)
             return sample(frame, *places, cv2.BORDER_REFLECT)
-        other = self._real(rng, still=True) if self.sequences else self._phantom(rng)
-        return np.asarray(other.frames[0, ::-1])
+        return np.asarray(other(still=True).frames[0, ::-1])

@@ -8,7 +8,8 @@ import numpy as np
 from stavos.arrays import Array
 from stavos.errors import InputError
 from stavos.heart.observation import Crop
-from stavos.heart.tracking import Model, propagate
+from stavos.heart.passes import Model
+from stavos.heart.tracking import propagate
 from stavos.imaging.geometry import CROP_DIAMETERS, cut, paste, to_grey
 from stavos.imaging.sharpness import sta_score
 from stavos.recordings.names import files_in, in_frame_order

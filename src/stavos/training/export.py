@@ -56,7 +56,8 @@ def model_files(network: Stavos) -> list[File]:
     """A model's folder: the weights for PyTorch, and the three graphs."""
     weights = weights_bytes(network, kind=network.kind, trained_on=json.dumps(network.trained_on))
     modules, size = graphs(network), network.crop_px
-    frames = torch.zeros((3, size, size, 3 if network.in_colour else 1), dtype=torch.uint8)
+    channels = (3 if network.in_colour else 1) * (1 + network.sees_mean)
+    frames = torch.zeros((3, size, size, channels), dtype=torch.uint8)
     with torch.no_grad():
         features = network.encode(frames)
         fixed = (*features, torch.ones(3, 1, size, size))
@@ -66,6 +67,7 @@ def model_files(network: Stavos) -> list[File]:
         "crop_px": str(size),
         "in_colour": str(network.in_colour),
         "averages_twins": str(network.averages_same_phase),
+        "sees_mean": str(network.sees_mean),
         "trained_on": json.dumps(network.trained_on),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }

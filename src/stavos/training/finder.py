@@ -23,11 +23,10 @@ from stavos.training.mean_beats import (
 )
 from stavos.training.phantoms import training_scene
 
-BATCH = 24
 #: Of the real examples: with a ventricle that hardly moves.
 _WEAK_SHARE = 0.2
 #: An atrium counts for less than a ventricle, and is more often guessed.
-_WEIGHTS = 1, 1, 0.6, 0.4
+_WEIGHTS = np.array([1, 1, 0.6, 0.4], np.float32)
 
 
 def new_finder() -> UNet:
@@ -50,6 +49,7 @@ def train_finder(
     schedule: Schedule,
     checkpoint: Path,
     real_share: float,
+    batch_size: int = 24,
     keeps_norms: bool = False,
 ) -> None:
     """With `keeps_norms`, a few hearts of one kind do not shift the statistics for all others."""
@@ -64,8 +64,9 @@ def train_finder(
             beat = weakened(rng, beat) if rng.random() < _WEAK_SHARE else beat
         return augmented(rng, beat, real[rng.integers(len(real))])
 
-    def draw(rng: np.random.Generator) -> dict[str, Tensor]:
-        examples = [vars(example(rng)) for _ in range(BATCH)]
+    def draw(rng: np.random.Generator, _: int) -> dict[str, Tensor]:
+        examples = [vars(example(rng)) for _ in range(batch_size)]
+        examples = [one | {"known": one["known"] * _WEIGHTS} for one in examples]
         return {
             name: torch.from_numpy(np.stack([one[name] for one in examples]))
             for name in examples[0]
@@ -82,8 +83,9 @@ def train_finder(
         drawn = logits.sigmoid()
         dice = (2 * (drawn * masks).sum((2, 3)) + 4) / ((drawn + masks).sum((2, 3)) + 4)
         entropy = functional.binary_cross_entropy_with_logits(logits, masks, reduction="none")
-        weights = batch["known"] * masks.new_tensor(_WEIGHTS)
+        weights = batch["known"]
         each = 4 * entropy.mean((2, 3)) + 1 - dice
         return (weights * each).sum() / weights.sum() + 0.1 * polarity
 
-    fit(network, draw, batch_loss, schedule, checkpoint, str([one.name for one in sequences]))
+    purpose = str([one.name for one in sequences])
+    fit(network, draw, batch_loss, schedule, checkpoint, purpose, replayed=True)

@@ -4,9 +4,10 @@ import math
 import multiprocessing
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
+from functools import partial
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,9 +17,12 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from stavos.errors import InputError
+from stavos.networks.replay import Replayed
 from stavos.runtime.process import core_count, use_one_thread
 
 _REPORT_EVERY_S = 30
+#: One worker draws this many in a row, so they may share what is costly to draw.
+IN_A_ROW = 8
 Item = TypeVar("Item")
 
 
@@ -49,7 +53,9 @@ def mixed_precision(device: torch.device) -> torch.autocast:
         native = torch.cuda.is_bf16_supported()
     else:
         native = torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+    return torch.autocast(
+        device.type, torch.bfloat16, enabled=native, cache_enabled=device.type == "cpu"
+    )
 
 
 class _Numbered(Dataset[Item]):
@@ -66,14 +72,15 @@ def drawn_ahead(make: Callable[[int], Item], numbers: range) -> Iterator[Item]:
     workers = core_count() - 1 if forks else 0
     loader: DataLoader[Item] = DataLoader(
         _Numbered(make),
-        None,
+        IN_A_ROW,
         sampler=numbers,
         num_workers=workers,
-        collate_fn=lambda item: item,
+        collate_fn=list,
+        pin_memory=forks,
         worker_init_fn=lambda _: use_one_thread(),
         multiprocessing_context="fork" if workers else None,
     )
-    return iter(loader)
+    return chain.from_iterable(loader)
 
 
 class _Optimiser:
@@ -108,16 +115,18 @@ def _as_matrix(kernel: Tensor) -> Tensor:
 
 def fit(
     network: nn.Module,
-    draw: Callable[[np.random.Generator], dict[str, Tensor]],
+    draw: Callable[[np.random.Generator, int], dict[str, Tensor]],
     batch_loss: Callable[[dict[str, Tensor]], Tensor],
     schedule: Schedule,
     checkpoint: Path,
     purpose: str = "",
+    replayed: bool = False,
 ) -> None:
     """Train in place, going on from `checkpoint` if it exists.
 
     Each step draws from a generator of its own, so a resumed run ends with the same weights as an
     unbroken one. `purpose` names the data and settings, which a resumed run must share.
+    With `replayed`, every batch has the same shapes and takes the same path through `batch_loss`.
     """
     device = best_device()
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
@@ -137,21 +146,31 @@ def fit(
         done = saved["done"]
     checkpoint.parent.mkdir(parents=True, exist_ok=True)
 
+    def gradients(names: list[str], *inputs: Tensor) -> list[Tensor]:
+        network.zero_grad()
+        with mixed_precision(device):
+            loss = batch_loss(dict(zip(names, inputs, strict=True)))
+        loss.backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(trained, 1.0)
+        for one in trained:  # a batch that overflows teaches nothing
+            if one.grad is not None:
+                one.grad.nan_to_num_(0, 0, 0)
+        return [loss.detach()]
+
     losses: list[Tensor] = []
     reported = time.monotonic()
     steps = range(done, schedule.steps)
     batches = drawn_ahead(
-        lambda step: draw(np.random.default_rng([abs(schedule.seed), step])), steps
+        lambda step: draw(np.random.default_rng([abs(schedule.seed), step]), step), steps
     )
     for step, batch in zip(steps, batches, strict=True):
         torch.manual_seed(schedule.seed * 1_000_003 + step)
-        with mixed_precision(device):
-            loss = batch_loss({name: part.to(device) for name, part in batch.items()})
-        network.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        if nn.utils.clip_grad_norm_(trained, 1.0).isfinite():
-            optimiser.step(schedule.rate(step))
-        losses.append(loss.detach())
+        inputs = [part.to(device, non_blocking=True) for part in batch.values()]
+        if step == done:
+            learn: Callable[..., Sequence[Tensor]] = partial(gradients, list(batch))
+            learn = Replayed(learn, inputs) if replayed and device.type == "cuda" else learn
+        losses.append(learn(*inputs)[0].clone())
+        optimiser.step(schedule.rate(step))
 
         elapsed = time.monotonic() - reported
         if elapsed > _REPORT_EVERY_S or step + 1 == schedule.steps:
@@ -166,4 +185,5 @@ def fit(
             torch.save({**state, "done": step + 1, "run": run}, checkpoint.with_suffix(".part"))
             checkpoint.with_suffix(".part").replace(checkpoint)
             losses, reported = [], time.monotonic()
+    network.zero_grad()
     network.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]

@@ -10,7 +10,9 @@ import torch
 
 from stavos.arrays import Floats
 from stavos.errors import InputError
-from stavos.networks.checkpoints import NETWORKS, load_into, load_stavos, read_weights
+from stavos.networks.checkpoints import load_into, load_stavos, read_weights
+from stavos.networks.compact import Compact
+from stavos.networks.paper import Paper
 from stavos.networks.paths import FINDER_FILES, finder_folder, model_path, weights_in
 from stavos.networks.stavos import Stavos
 from stavos.settings import File
@@ -24,17 +26,17 @@ from stavos.training.phantoms import read_profiles
 from stavos.training.segmenter import train_segmenter
 
 MODEL_FILES = ("model.safetensors", "encode.onnx", "start.onnx", "step.onnx", *FINDER_FILES)
+_NEW: dict[str, type[Stavos]] = {"new-compact": Compact, "new-paper": Paper}
 _MUON = partial(Schedule, weight_decay=0.05, muon=True)
-#: The last stage alone sees every recording. The one before it dwells on exact truths.
+#: The first stage dwells on exact truths. The second alone sees every recording.
 _SEGMENTER_STAGES = (
-    (SHIPPED, _MUON(9000, 3e-3)),
-    (replace(SHIPPED, phantom=0.66, warped=0.17), _MUON(10000, 1.6e-3, seed=2)),
-    (SHIPPED, _MUON(500, 4e-4, seed=1)),
+    (SHIPPED, _MUON(14000, 4e-3)),
+    (replace(SHIPPED, phantom=0.48, warped=0.24), _MUON(200, 4e-4, seed=1)),
 )
-_FINDER_STAGES = _MUON(11000, 5e-3), _MUON(600, 1.2e-3, seed=1)
+_FINDER_STAGES = _MUON(9000, 5e-3), _MUON(400, 1.2e-3, seed=1)
 #: Of the finder's examples in each stage. With more, the first learns its few hearts by heart.
 _REAL_SHARES = 0.08, 0.4
-_PHANTOMS = 9000
+_PHANTOMS, _FINDER_BATCH = 12000, 64
 Stages = tuple[list[Sequence], list[Sequence]]
 
 
@@ -54,9 +56,9 @@ def _sequences(data: Iterable[Annotated], leave_out: Collection[str]) -> list[Se
 
 
 def _starting_network(model: str, seed: int) -> Stavos:
-    if model.startswith("new-") and model[4:] in NETWORKS:
+    if model in _NEW:
         torch.manual_seed(seed)
-        network = NETWORKS[model[4:]]()
+        network = _NEW[model]()
         network.encoder.load_pretrained()
         return network
     return load_stavos(weights_in(model_path(model)))
@@ -98,8 +100,10 @@ def rebuild_data(data: Path, leave_out: Collection[str]) -> tuple[Stages, list[F
 
 def rebuild_segmenter(stages: Stages, profiles: list[Floats], checkpoints: Path) -> list[File]:
     network = _starting_network("new-compact", 0)
-    for stage, (recipe, schedule) in enumerate(_SEGMENTER_STAGES, 1):
-        some, saved = stages[stage == len(_SEGMENTER_STAGES)], checkpoints / f"segmenter-{stage}.pt"
+    for stage, (some, (recipe, schedule)) in enumerate(
+        zip(stages, _SEGMENTER_STAGES, strict=True), 1
+    ):
+        saved = checkpoints / f"segmenter-{stage}.pt"
         train_segmenter(network, some, recipe, schedule, saved, profiles)
     return model_files(network)
 
@@ -109,5 +113,7 @@ def rebuild_finder(stages: Stages, profiles: list[Floats], checkpoints: Path) ->
     network, phantoms = new_finder(), phantom_beats(_PHANTOMS, profiles)
     for stage, (some, schedule) in enumerate(zip(stages, _FINDER_STAGES, strict=True), 1):
         saved = checkpoints / f"finder-{stage}.pt"
-        train_finder(network, some, phantoms, schedule, saved, _REAL_SHARES[stage - 1])
+        train_finder(
+            network, some, phantoms, schedule, saved, _REAL_SHARES[stage - 1], _FINDER_BATCH
+        )
     return finder_files(network)

@@ -1,5 +1,6 @@
 """The loss of a STAVOS network on a batch of clips."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,14 @@ from stavos.arrays import Floats
 from stavos.imaging.geometry import signed_distance
 from stavos.networks.matching import Templates
 from stavos.networks.stavos import Prediction, Stavos
+from stavos.phantom.scene import Scene
 from stavos.training.clips import Clip, ClipMaker, Recipe
 from stavos.training.labelled import Sequence
-from stavos.training.loop import Schedule, drawn_ahead, fit
+from stavos.training.loop import IN_A_ROW, Schedule, fit
 from stavos.training.phantoms import training_scene
 
-#: Each takes 4 MB.
-_MOST_SCENES = 1200
+#: A phantom's scene costs more to make than a clip of it.
+_CLIPS_A_SCENE = 12
 #: As a logarithm: about ten points of EF.
 _GROSS_VOLUME = 0.15
 
@@ -30,25 +32,23 @@ def train_segmenter(
     checkpoint: Path,
     profiles: list[Floats] | None = None,
 ) -> None:
-    clip_count = round(schedule.steps * recipe.batch * recipe.phantom)
-    first = abs(schedule.seed) * _MOST_SCENES
-    seeds = range(first, first + min(_MOST_SCENES, 1 + clip_count // 2))
-    scenes = list(drawn_ahead(lambda seed: training_scene(seed, profiles or ()), seeds))
-    make = ClipMaker(sequences, scenes, recipe, network.crop_px, network.in_colour)
+    make = ClipMaker(sequences, recipe, network.crop_px, network.in_colour, network.sees_mean)
+    count = 1 + IN_A_ROW * recipe.batch // _CLIPS_A_SCENE
+
+    @lru_cache(1)
+    def scenes(run: int) -> list[Scene]:
+        first = (abs(schedule.seed) << 32) + run * count
+        return [training_scene(first + one, profiles or ()) for one in range(count)]
+
+    def draw(rng: np.random.Generator, step: int) -> dict[str, Tensor]:
+        return _stacked([make(rng, scenes(step // IN_A_ROW)) for _ in range(recipe.batch)])
 
     def batch_loss(batch: dict[str, Tensor]) -> Tensor:
         network.encoder.eval()
         return clips_loss(network, batch)
 
     purpose = f"{recipe} {[(one.name, int(one.masks.sum())) for one in sequences]}"
-    fit(
-        network,
-        lambda rng: _stacked([make(rng) for _ in range(recipe.batch)]),
-        batch_loss,
-        schedule,
-        checkpoint,
-        purpose,
-    )
+    fit(network, draw, batch_loss, schedule, checkpoint, purpose, replayed=True)
     network.trained_on = tuple(sorted({*network.trained_on, *(one.name for one in sequences)}))
 
 
@@ -58,13 +58,14 @@ def _stacked(clips: list[Clip]) -> dict[str, Tensor]:
         field: np.stack([getattr(clip, field) for clip in clips], 1)
         for field in ("frames", "masks", "restart", "flows", "spoiled")
     }
+    arrays["masks"] = (255 * arrays["masks"] + 0.5).astype(np.uint8)
     arrays["distance"] = np.stack([signed_distance(clip.masks[0]) for clip in clips])[:, None]
     arrays["has_flow"] = np.array([clip.has_flow for clip in clips])
     return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
 
 def clips_loss(network: Stavos, batch: dict[str, Tensor]) -> Tensor:
-    frames, masks, restart = batch["frames"], batch["masks"][:, :, None], batch["restart"]
+    frames, masks, restart = batch["frames"], batch["masks"][:, :, None] / 255, batch["restart"]
     distance = batch["distance"]
     encoded = network.encode(frames.flatten(0, 1))
     guide, *later = zip(*(torch.split(feature, len(distance)) for feature in encoded), strict=True)
