@@ -16,7 +16,7 @@ from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from stavos.errors import (
     CancelledError,
@@ -43,7 +43,6 @@ from stavos.v1.gateway_pb2_grpc import GatewayServiceStub
 if TYPE_CHECKING:
     import pandas
 
-T = TypeVar("T")
 #: A file, a folder of frames, a list of frames, or a file:// URI that the server can read.
 Source = Path | str | list[Path]
 _CALL_S, _TRANSFER_S, _WATCH_S, _STOP_S = 30.0, 3000.0, 60.0, 2.0
@@ -288,7 +287,7 @@ class Client:
 
         return self._retry(lambda: collect(self._send(method, request, _TRANSFER_S)))
 
-    def _retry(self, attempt: Callable[[], T]) -> T:
+    def _retry[T](self, attempt: Callable[[], T]) -> T:
         give_up, delay_s = float("inf"), 0.1
         while True:
             try:

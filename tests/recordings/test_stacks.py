@@ -202,11 +202,12 @@ class TestRealFiles:
             footage.times_s()
 
     def test_czi(self, data):
-        pytest.importorskip("pylibCZIrw")
+        pytest.importorskip("czifile")
         path = data / "formats" / "t3_z5_c2.czi"
         with pytest.raises(InputError, match=r"--channel: 0, 1; .* --plane: 0, 1, 2, 3, 4"):
             read(path)
-        assert stavos.analyze(path, channel=1, plane=2, fps=10).summary.frame_count == 3
+        summary = stavos.analyze(path, channel=1, plane=2, fps=10).summary
+        assert (summary.frame_count, summary.um_per_px) == (3, pytest.approx(0.0906, abs=1e-4))
 
     def test_planes_that_are_channels(self, data):
         with pytest.raises(InputError, match="no time axis: it holds 3 channels"):

@@ -41,7 +41,10 @@ def fit_curve(
         doses=tuple(doses.tolist()),
         responses=tuple(responses.tolist()),
     )
-    tested, freedom = np.log(np.unique(doses[doses > 0])), len(doses) - 4 - int(blocks.max())
+    tested, freedom = (
+        np.log(np.unique(doses[doses > 0])).tolist(),
+        len(doses) - 4 - int(blocks.max()),
+    )
     if len(tested) < _LEAST_DOSES or freedom < 1:
         return replace(
             curve, note=f"Too few embryos: a fit needs {_LEAST_DOSES} doses and the vehicle."
@@ -177,7 +180,9 @@ class _Surface:
             or costs.min() < self.flat / 2
             else 0
         ):
-            first, last = tried[np.clip(costs.argmin() + np.array([-1, 1]), 0, len(tried) - 1)]
+            first, last = tried[
+                np.clip(costs.argmin() + np.array([-1, 1]), 0, len(tried) - 1)
+            ].tolist()
             tried = first + (last - first) * _STEPS
             costs = self.profile(tried, 5)[0]
         return float(tried[costs.argmin()]), max(float(costs.min()), 0)

@@ -1,7 +1,7 @@
 """The order of the steps, wherever they run: in this process, or behind gRPC."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -19,9 +19,6 @@ from stavos.results import Heart
 from stavos.settings import File, Settings
 
 NO_MODEL = Description(0, False, "")
-#: However the stages are handed a recording.
-Source = TypeVar("Source")
-_Taken = TypeVar("_Taken", contravariant=True)
 
 
 @dataclass(frozen=True)
@@ -32,9 +29,11 @@ class Findings:
     hashes: dict[str, str]
 
 
-class Stages(Protocol[_Taken]):
+class Stages[Source](Protocol):
+    """`Source` is however they are handed a recording."""
+
     def describe(self) -> Description: ...
-    def prepare(self, source: _Taken, settings: Settings, model: Description) -> Prepared: ...
+    def prepare(self, source: Source, settings: Settings, model: Description) -> Prepared: ...
     def segment(self, crop: Crop) -> tuple[Tracking, str]:
         """With the hash of the model that did it, which a rollout may have changed."""
 
@@ -44,7 +43,7 @@ class Stages(Protocol[_Taken]):
     def render(self, findings: Findings, settings: Settings) -> list[File]: ...
 
 
-def examine(stages: Stages[Source], source: Source, settings: Settings) -> Findings:
+def examine[Source](stages: Stages[Source], source: Source, settings: Settings) -> Findings:
     model = NO_MODEL if settings.rhythm_only else stages.describe()
     prepared, model_sha256, hearts = stages.prepare(source, settings, model), model.model_sha256, []
     for heart in prepared.hearts:
@@ -72,7 +71,7 @@ def examine(stages: Stages[Source], source: Source, settings: Settings) -> Findi
     return Findings(tuple(hearts), {name: one for name, one in hashes.items() if one})
 
 
-def analyze_hearts(
+def analyze_hearts[Source](
     stages: Stages[Source], source: Source, settings: Settings
 ) -> tuple[tuple[Heart, ...], list[File]]:
     findings = examine(stages, source, settings)

@@ -1,6 +1,7 @@
 """Pump function: the ventricle's shape in each frame, and what it ejects in each beat."""
 
 from dataclasses import fields
+from statistics import fmean, median
 
 import cv2
 import numpy as np
@@ -145,7 +146,7 @@ def mean_function(
     means: dict[str, float | None] = {}
     for name in (*(field.name for field in fields(Pumping)), "systole_s", "diastole_s"):
         values = [getattr(beat, name) for beat in measured]
-        centre = np.median if name.endswith("_s") else np.mean  # a pause is no usual diastole
+        centre = median if name.endswith("_s") else fmean  # a pause is no usual diastole
         means[name] = None if None in values else float(centre(values))
     efs = np.array([beat.ef_percent for beat in measured], float)
     ef = float(efs.mean())

@@ -106,5 +106,5 @@ def run_passes(model: Model, check: Callable[[], None], passes: list[Pass]) -> N
     order = np.concatenate(visited).argsort()
     all_masks = model.join(masks)[model.upload(order)]
     scores = model.download(model.join(confidences))[order]
-    for one, first, last in zip(passes, firsts, firsts + lengths, strict=True):
-        one.masks, one.confidence = all_masks[first:last], scores[first:last]
+    for one, start, stop in zip(passes, firsts, firsts + lengths, strict=True):
+        one.masks, one.confidence = all_masks[start:stop], scores[start:stop]

@@ -55,7 +55,7 @@ def scale_of(placement: Floats) -> float:
 
 def compose(outer: Floats, inner: Floats) -> Floats:
     """`inner`, then `outer`. Either may be a stack of matrices."""
-    product = outer[..., :2] @ inner
+    product: Floats = outer[..., :2] @ inner
     product[..., 2] += outer[..., 2]
     return product
 

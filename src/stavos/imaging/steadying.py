@@ -45,7 +45,7 @@ class SteadyView:
         self.moving = False
         #: The frames at which the picture leaps in a way that steadying did not undo.
         self.jolts = np.empty(0, int)
-        typical = np.abs(some - np.median(some, 0)).mean((1, 2)).argmin() * every
+        typical = int(np.abs(some - np.median(some, 0)).mean((1, 2)).argmin()) * every
         self.reference = self.frame(typical)
         changes = np.array(
             [_unlikeness(one, footage.thumbnails[typical]) for one in footage.thumbnails]

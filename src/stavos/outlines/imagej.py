@@ -29,9 +29,9 @@ def read_roi(content: bytes, shape: tuple[int, int], has_planes: bool) -> tuple[
 
 def _paths(roi: ImagejRoi) -> list[Floats]:
     if roi.roitype == ROI_TYPE.OVAL or roi.rounded_rect_arc_size:
-        corner, size = np.array([[roi.left, roi.top], [roi.right - roi.left, roi.bottom - roi.top]])
-        if roi.widthd:
-            corner, size = np.array([[roi.xd, roi.yd], [roi.widthd, roi.heightd]])
+        whole = roi.left, roi.top, roi.right - roi.left, roi.bottom - roi.top
+        box = (roi.xd, roi.yd, roi.widthd, roi.heightd) if roi.widthd else whole
+        corner, size = np.array(box, float).reshape(2, 2)
         arcs = size if roi.roitype == ROI_TYPE.OVAL else np.minimum(roi.rounded_rect_arc_size, size)
         turns = (np.arange(720) + 0.5) * np.pi / 360
         circle = np.column_stack([np.cos(turns), np.sin(turns)])

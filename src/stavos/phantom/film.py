@@ -95,7 +95,8 @@ def film(phantom: Phantom) -> Film:
 
     def expose(light: Array) -> Array:
         light = 140 + (light * np.float32(exposure) - 140) * np.float32(phantom.contrast)
-        return light if phantom.in_colour else light @ np.array([0.299, 0.587, 0.114], np.float32)
+        grey = np.array([0.299, 0.587, 0.114], np.float32)
+        return np.asarray(light if phantom.in_colour else light @ grey)
 
     still = expose(scene.draw(states[0], x, y, rng))
     if phantom.condition == "empty":

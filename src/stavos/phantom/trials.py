@@ -85,7 +85,7 @@ def judge(phantom: Phantom, drawn: Film, summary: Summary) -> tuple[list[str], s
         for a in (0, 1)
         for b in (0, 1)
     ]
-    right = (
+    right = bool(
         min(abs(summary.heart_rate_bpm / rate - 1) for rate in rates if np.isfinite(rate)) <= 0.01
     )
     flags, wanted = (

@@ -39,7 +39,7 @@ class Trace:
     @property
     def range(self) -> tuple[float, float]:
         """An area's spans at least a fifth of it, so that a ripple does not pass for a beat."""
-        around = np.nanmedian(self.values) * np.array([0.9, 1.1]) if self.is_area else []
+        around = np.nanmedian(self.values) * np.array([0.9, 1.1] if self.is_area else [])
         return padded_range(np.append(self.values, around))
 
 

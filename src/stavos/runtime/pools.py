@@ -9,18 +9,16 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from stavos.runtime.process import reuse_memory, use_one_thread
-
-T = TypeVar("T")
 
 
 def process_pool(width: int) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(width, multiprocessing.get_context("spawn"), start_worker)
 
 
-def submit(pool: Executor, work: Callable[..., T], *arguments: Any) -> Future[T]:
+def submit[T](pool: Executor, work: Callable[..., T], *arguments: Any) -> Future[T]:
     with script_hidden():  # a worker starts on demand
         return pool.submit(work, *arguments)
 

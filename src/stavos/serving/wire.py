@@ -4,18 +4,15 @@ import dataclasses
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from google.protobuf.message import Message
 
 from stavos.errors import InputError
 from stavos.v1.observation_pb2 import Images
 
-M = TypeVar("M", bound=Message)
-T = TypeVar("T")
 
-
-def to_message(kind: type[M], **values: Any) -> M:
+def to_message[M: Message](kind: type[M], **values: Any) -> M:
     """A message from dataclasses, arrays, enums and plain values. None leaves a field out."""
     return kind(**{name: _encode(value) for name, value in values.items() if value is not None})
 
@@ -39,7 +36,7 @@ def _hints(kind: type) -> dict[str, Any]:
     return get_type_hints(kind)
 
 
-def from_message(kind: type[T], message: Message) -> T:
+def from_message[T](kind: type[T], message: Message) -> T:
     values: dict[str, Any] = {}
     for name, hint in _hints(kind).items():  # type: ignore[arg-type]
         field = message.DESCRIPTOR.fields_by_name[name]
@@ -52,7 +49,7 @@ def from_message(kind: type[T], message: Message) -> T:
     return kind(**values)
 
 
-def optional(kind: type[T], message: Message, name: str) -> T | None:
+def optional[T](kind: type[T], message: Message, name: str) -> T | None:
     return from_message(kind, getattr(message, name)) if message.HasField(name) else None
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, compress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +23,6 @@ from stavos.runtime.process import core_count, use_one_thread
 _REPORT_EVERY_S = 30
 #: One worker draws this many in a row, so they may share what is costly to draw.
 IN_A_ROW = 8
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     )
 
 
-class _Numbered(Dataset[Item]):
+class _Numbered[Item](Dataset[Item]):
     def __init__(self, make: Callable[[int], Item]) -> None:
         self._make = make
 
@@ -66,7 +65,7 @@ class _Numbered(Dataset[Item]):
         return self._make(number)
 
 
-def drawn_ahead(make: Callable[[int], Item], numbers: range) -> Iterator[Item]:
+def drawn_ahead[Item](make: Callable[[int], Item], numbers: range) -> Iterator[Item]:
     """In order. Beside a GPU the other cores draw, in forks that share the recordings' memory."""
     forks = best_device().type == "cuda" and "fork" in multiprocessing.get_all_start_methods()
     workers = core_count() - 1 if forks else 0

@@ -224,7 +224,7 @@ def augmented(rng: np.random.Generator, beat: MeanBeat, other: MeanBeat) -> Exam
     if rng.random() < 0.2:
         x, y = tight_frame(rng, masks[0], 0)
         seen = np.stack([sample(one, x, y) for one in seen]).reshape(seen.shape)
-        masks *= np.all(np.equal((x, y), pixel_grid(*x.shape)), 0)
+        masks *= (np.stack([x, y]) == pixel_grid(*x.shape)).all(0)
     negative = rng.random() < (0.03 if beat.bright else 0.1)
     seen = 255 - seen if negative else seen
     if beat.bright and not negative and rng.random() < 0.2:  # a colour camera, or a look-up table

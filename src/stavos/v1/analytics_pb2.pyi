@@ -3,127 +3,152 @@
 isort:skip_file
 """
 
-import builtins
-import google.protobuf.descriptor
-import google.protobuf.message
-import stavos.v1.blastocyst_pb2
-import stavos.v1.observation_pb2
-import stavos.v1.results_pb2
-import stavos.v1.screen_pb2
-import typing
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from stavos.v1 import blastocyst_pb2 as _blastocyst_pb2
+from stavos.v1 import observation_pb2 as _observation_pb2
+from stavos.v1 import results_pb2 as _results_pb2
+from stavos.v1 import screen_pb2 as _screen_pb2
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class MeasureRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
-    OBSERVATION_FIELD_NUMBER: builtins.int
-    TRACKING_FIELD_NUMBER: builtins.int
-    ATRIUM_TRACKING_FIELD_NUMBER: builtins.int
-    @property
-    def observation(self) -> stavos.v1.observation_pb2.Observation: ...
-    @property
-    def tracking(self) -> stavos.v1.observation_pb2.Tracking: ...
-    @property
-    def atrium_tracking(self) -> stavos.v1.observation_pb2.Tracking: ...
+@_typing.final
+class MeasureRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OBSERVATION_FIELD_NUMBER: _builtins.int
+    TRACKING_FIELD_NUMBER: _builtins.int
+    ATRIUM_TRACKING_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def observation(self) -> _observation_pb2.Observation: ...
+    @_builtins.property
+    def tracking(self) -> _observation_pb2.Tracking: ...
+    @_builtins.property
+    def atrium_tracking(self) -> _observation_pb2.Tracking: ...
     def __init__(
         self,
         *,
-        observation: stavos.v1.observation_pb2.Observation | None = ...,
-        tracking: stavos.v1.observation_pb2.Tracking | None = ...,
-        atrium_tracking: stavos.v1.observation_pb2.Tracking | None = ...,
+        observation: _observation_pb2.Observation | None = ...,
+        tracking: _observation_pb2.Tracking | None = ...,
+        atrium_tracking: _observation_pb2.Tracking | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["atrium_tracking", b"atrium_tracking", "observation", b"observation", "tracking", b"tracking"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["atrium_tracking", b"atrium_tracking", "observation", b"observation", "tracking", b"tracking"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["atrium_tracking", b"atrium_tracking", "observation", b"observation", "tracking", b"tracking"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["atrium_tracking", b"atrium_tracking", "observation", b"observation", "tracking", b"tracking"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___MeasureRequest = MeasureRequest
+Global___MeasureRequest: _TypeAlias = MeasureRequest  # noqa: Y015
 
-@typing.final
-class MeasureResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class MeasureResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MEASUREMENTS_FIELD_NUMBER: builtins.int
-    @property
-    def measurements(self) -> stavos.v1.results_pb2.Measurements: ...
+    MEASUREMENTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def measurements(self) -> _results_pb2.Measurements: ...
     def __init__(
         self,
         *,
-        measurements: stavos.v1.results_pb2.Measurements | None = ...,
+        measurements: _results_pb2.Measurements | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["measurements", b"measurements"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["measurements", b"measurements"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["measurements", b"measurements"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["measurements", b"measurements"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___MeasureResponse = MeasureResponse
+Global___MeasureResponse: _TypeAlias = MeasureResponse  # noqa: Y015
 
-@typing.final
-class CompareWellsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class CompareWellsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PLATE_FIELD_NUMBER: builtins.int
-    @property
-    def plate(self) -> stavos.v1.screen_pb2.Plate: ...
+    PLATE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def plate(self) -> _screen_pb2.Plate: ...
     def __init__(
         self,
         *,
-        plate: stavos.v1.screen_pb2.Plate | None = ...,
+        plate: _screen_pb2.Plate | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["plate", b"plate"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["plate", b"plate"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["plate", b"plate"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["plate", b"plate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CompareWellsRequest = CompareWellsRequest
+Global___CompareWellsRequest: _TypeAlias = CompareWellsRequest  # noqa: Y015
 
-@typing.final
-class CompareWellsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class CompareWellsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    STATISTICS_FIELD_NUMBER: builtins.int
-    @property
-    def statistics(self) -> stavos.v1.screen_pb2.Statistics: ...
+    STATISTICS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def statistics(self) -> _screen_pb2.Statistics: ...
     def __init__(
         self,
         *,
-        statistics: stavos.v1.screen_pb2.Statistics | None = ...,
+        statistics: _screen_pb2.Statistics | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["statistics", b"statistics"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["statistics", b"statistics"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["statistics", b"statistics"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["statistics", b"statistics"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CompareWellsResponse = CompareWellsResponse
+Global___CompareWellsResponse: _TypeAlias = CompareWellsResponse  # noqa: Y015
 
-@typing.final
-class MeasureBlastocystRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class MeasureBlastocystRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    LABELS_FIELD_NUMBER: builtins.int
-    UM_PER_PX_FIELD_NUMBER: builtins.int
-    um_per_px: builtins.float
-    @property
-    def labels(self) -> stavos.v1.observation_pb2.Images: ...
+    LABELS_FIELD_NUMBER: _builtins.int
+    UM_PER_PX_FIELD_NUMBER: _builtins.int
+    um_per_px: _builtins.float
+    @_builtins.property
+    def labels(self) -> _observation_pb2.Images: ...
     def __init__(
         self,
         *,
-        labels: stavos.v1.observation_pb2.Images | None = ...,
-        um_per_px: builtins.float | None = ...,
+        labels: _observation_pb2.Images | None = ...,
+        um_per_px: _builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_um_per_px", b"_um_per_px", "labels", b"labels", "um_per_px", b"um_per_px"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_um_per_px", b"_um_per_px", "labels", b"labels", "um_per_px", b"um_per_px"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_um_per_px", b"_um_per_px"]) -> typing.Literal["um_per_px"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_um_per_px", b"_um_per_px", "labels", b"labels", "um_per_px", b"um_per_px"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_um_per_px", b"_um_per_px", "labels", b"labels", "um_per_px", b"um_per_px"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__um_per_px: _TypeAlias = _typing.Literal["um_per_px"]  # noqa: Y015
+    _WhichOneofArgType__um_per_px: _TypeAlias = _typing.Literal["_um_per_px", b"_um_per_px"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__um_per_px) -> _WhichOneofReturnType__um_per_px | None: ...
 
-global___MeasureBlastocystRequest = MeasureBlastocystRequest
+Global___MeasureBlastocystRequest: _TypeAlias = MeasureBlastocystRequest  # noqa: Y015
 
-@typing.final
-class MeasureBlastocystResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class MeasureBlastocystResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MORPHOLOGY_FIELD_NUMBER: builtins.int
-    @property
-    def morphology(self) -> stavos.v1.blastocyst_pb2.Morphology: ...
+    MORPHOLOGY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def morphology(self) -> _blastocyst_pb2.Morphology: ...
     def __init__(
         self,
         *,
-        morphology: stavos.v1.blastocyst_pb2.Morphology | None = ...,
+        morphology: _blastocyst_pb2.Morphology | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["morphology", b"morphology"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["morphology", b"morphology"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["morphology", b"morphology"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["morphology", b"morphology"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___MeasureBlastocystResponse = MeasureBlastocystResponse
+Global___MeasureBlastocystResponse: _TypeAlias = MeasureBlastocystResponse  # noqa: Y015

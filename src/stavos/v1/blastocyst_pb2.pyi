@@ -3,68 +3,92 @@
 isort:skip_file
 The second assay. See docs/blastocyst.md."""
 
-import builtins
-import google.protobuf.descriptor
-import google.protobuf.message
-import typing
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 10):
+    from typing import TypeAlias as _TypeAlias
+else:
+    from typing_extensions import TypeAlias as _TypeAlias
 
-@typing.final
-class Morphology(google.protobuf.message.Message):
+DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class Morphology(_message.Message):
     """Lengths are in `unit`, and areas in its square. A field that is absent was not measured."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    UNIT_FIELD_NUMBER: builtins.int
-    DIAMETER_FIELD_NUMBER: builtins.int
-    AREA_FIELD_NUMBER: builtins.int
-    ZONA_THICKNESS_FIELD_NUMBER: builtins.int
-    ZONA_VARIATION_PERCENT_FIELD_NUMBER: builtins.int
-    ICM_AREA_FIELD_NUMBER: builtins.int
-    ICM_ROUNDNESS_FIELD_NUMBER: builtins.int
-    ICM_SHARE_PERCENT_FIELD_NUMBER: builtins.int
-    TROPHECTODERM_THICKNESS_FIELD_NUMBER: builtins.int
-    unit: builtins.str
+    UNIT_FIELD_NUMBER: _builtins.int
+    DIAMETER_FIELD_NUMBER: _builtins.int
+    AREA_FIELD_NUMBER: _builtins.int
+    ZONA_THICKNESS_FIELD_NUMBER: _builtins.int
+    ZONA_VARIATION_PERCENT_FIELD_NUMBER: _builtins.int
+    ICM_AREA_FIELD_NUMBER: _builtins.int
+    ICM_ROUNDNESS_FIELD_NUMBER: _builtins.int
+    ICM_SHARE_PERCENT_FIELD_NUMBER: _builtins.int
+    TROPHECTODERM_THICKNESS_FIELD_NUMBER: _builtins.int
+    unit: _builtins.str
     """um, or px where the pixel size is unknown."""
-    diameter: builtins.float
-    area: builtins.float
-    zona_thickness: builtins.float
-    zona_variation_percent: builtins.float
-    icm_area: builtins.float
-    icm_roundness: builtins.float
-    icm_share_percent: builtins.float
-    trophectoderm_thickness: builtins.float
+    diameter: _builtins.float
+    area: _builtins.float
+    zona_thickness: _builtins.float
+    zona_variation_percent: _builtins.float
+    icm_area: _builtins.float
+    icm_roundness: _builtins.float
+    icm_share_percent: _builtins.float
+    trophectoderm_thickness: _builtins.float
     def __init__(
         self,
         *,
-        unit: builtins.str = ...,
-        diameter: builtins.float | None = ...,
-        area: builtins.float | None = ...,
-        zona_thickness: builtins.float | None = ...,
-        zona_variation_percent: builtins.float | None = ...,
-        icm_area: builtins.float | None = ...,
-        icm_roundness: builtins.float | None = ...,
-        icm_share_percent: builtins.float | None = ...,
-        trophectoderm_thickness: builtins.float | None = ...,
+        unit: _builtins.str = ...,
+        diameter: _builtins.float | None = ...,
+        area: _builtins.float | None = ...,
+        zona_thickness: _builtins.float | None = ...,
+        zona_variation_percent: _builtins.float | None = ...,
+        icm_area: _builtins.float | None = ...,
+        icm_roundness: _builtins.float | None = ...,
+        icm_share_percent: _builtins.float | None = ...,
+        trophectoderm_thickness: _builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_area", b"_area", "_diameter", b"_diameter", "_icm_area", b"_icm_area", "_icm_roundness", b"_icm_roundness", "_icm_share_percent", b"_icm_share_percent", "_trophectoderm_thickness", b"_trophectoderm_thickness", "_zona_thickness", b"_zona_thickness", "_zona_variation_percent", b"_zona_variation_percent", "area", b"area", "diameter", b"diameter", "icm_area", b"icm_area", "icm_roundness", b"icm_roundness", "icm_share_percent", b"icm_share_percent", "trophectoderm_thickness", b"trophectoderm_thickness", "zona_thickness", b"zona_thickness", "zona_variation_percent", b"zona_variation_percent"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_area", b"_area", "_diameter", b"_diameter", "_icm_area", b"_icm_area", "_icm_roundness", b"_icm_roundness", "_icm_share_percent", b"_icm_share_percent", "_trophectoderm_thickness", b"_trophectoderm_thickness", "_zona_thickness", b"_zona_thickness", "_zona_variation_percent", b"_zona_variation_percent", "area", b"area", "diameter", b"diameter", "icm_area", b"icm_area", "icm_roundness", b"icm_roundness", "icm_share_percent", b"icm_share_percent", "trophectoderm_thickness", b"trophectoderm_thickness", "unit", b"unit", "zona_thickness", b"zona_thickness", "zona_variation_percent", b"zona_variation_percent"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_area", b"_area"]) -> typing.Literal["area"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_diameter", b"_diameter"]) -> typing.Literal["diameter"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_icm_area", b"_icm_area"]) -> typing.Literal["icm_area"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_icm_roundness", b"_icm_roundness"]) -> typing.Literal["icm_roundness"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_icm_share_percent", b"_icm_share_percent"]) -> typing.Literal["icm_share_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_trophectoderm_thickness", b"_trophectoderm_thickness"]) -> typing.Literal["trophectoderm_thickness"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_zona_thickness", b"_zona_thickness"]) -> typing.Literal["zona_thickness"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_zona_variation_percent", b"_zona_variation_percent"]) -> typing.Literal["zona_variation_percent"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_area", b"_area", "_diameter", b"_diameter", "_icm_area", b"_icm_area", "_icm_roundness", b"_icm_roundness", "_icm_share_percent", b"_icm_share_percent", "_trophectoderm_thickness", b"_trophectoderm_thickness", "_zona_thickness", b"_zona_thickness", "_zona_variation_percent", b"_zona_variation_percent", "area", b"area", "diameter", b"diameter", "icm_area", b"icm_area", "icm_roundness", b"icm_roundness", "icm_share_percent", b"icm_share_percent", "trophectoderm_thickness", b"trophectoderm_thickness", "zona_thickness", b"zona_thickness", "zona_variation_percent", b"zona_variation_percent"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_area", b"_area", "_diameter", b"_diameter", "_icm_area", b"_icm_area", "_icm_roundness", b"_icm_roundness", "_icm_share_percent", b"_icm_share_percent", "_trophectoderm_thickness", b"_trophectoderm_thickness", "_zona_thickness", b"_zona_thickness", "_zona_variation_percent", b"_zona_variation_percent", "area", b"area", "diameter", b"diameter", "icm_area", b"icm_area", "icm_roundness", b"icm_roundness", "icm_share_percent", b"icm_share_percent", "trophectoderm_thickness", b"trophectoderm_thickness", "unit", b"unit", "zona_thickness", b"zona_thickness", "zona_variation_percent", b"zona_variation_percent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__area: _TypeAlias = _typing.Literal["area"]  # noqa: Y015
+    _WhichOneofArgType__area: _TypeAlias = _typing.Literal["_area", b"_area"]  # noqa: Y015
+    _WhichOneofReturnType__diameter: _TypeAlias = _typing.Literal["diameter"]  # noqa: Y015
+    _WhichOneofArgType__diameter: _TypeAlias = _typing.Literal["_diameter", b"_diameter"]  # noqa: Y015
+    _WhichOneofReturnType__icm_area: _TypeAlias = _typing.Literal["icm_area"]  # noqa: Y015
+    _WhichOneofArgType__icm_area: _TypeAlias = _typing.Literal["_icm_area", b"_icm_area"]  # noqa: Y015
+    _WhichOneofReturnType__icm_roundness: _TypeAlias = _typing.Literal["icm_roundness"]  # noqa: Y015
+    _WhichOneofArgType__icm_roundness: _TypeAlias = _typing.Literal["_icm_roundness", b"_icm_roundness"]  # noqa: Y015
+    _WhichOneofReturnType__icm_share_percent: _TypeAlias = _typing.Literal["icm_share_percent"]  # noqa: Y015
+    _WhichOneofArgType__icm_share_percent: _TypeAlias = _typing.Literal["_icm_share_percent", b"_icm_share_percent"]  # noqa: Y015
+    _WhichOneofReturnType__trophectoderm_thickness: _TypeAlias = _typing.Literal["trophectoderm_thickness"]  # noqa: Y015
+    _WhichOneofArgType__trophectoderm_thickness: _TypeAlias = _typing.Literal["_trophectoderm_thickness", b"_trophectoderm_thickness"]  # noqa: Y015
+    _WhichOneofReturnType__zona_thickness: _TypeAlias = _typing.Literal["zona_thickness"]  # noqa: Y015
+    _WhichOneofArgType__zona_thickness: _TypeAlias = _typing.Literal["_zona_thickness", b"_zona_thickness"]  # noqa: Y015
+    _WhichOneofReturnType__zona_variation_percent: _TypeAlias = _typing.Literal["zona_variation_percent"]  # noqa: Y015
+    _WhichOneofArgType__zona_variation_percent: _TypeAlias = _typing.Literal["_zona_variation_percent", b"_zona_variation_percent"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__area) -> _WhichOneofReturnType__area | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__diameter) -> _WhichOneofReturnType__diameter | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__icm_area) -> _WhichOneofReturnType__icm_area | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__icm_roundness) -> _WhichOneofReturnType__icm_roundness | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__icm_share_percent) -> _WhichOneofReturnType__icm_share_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__trophectoderm_thickness) -> _WhichOneofReturnType__trophectoderm_thickness | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__zona_thickness) -> _WhichOneofReturnType__zona_thickness | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__zona_variation_percent) -> _WhichOneofReturnType__zona_variation_percent | None: ...
 
-global___Morphology = Morphology
+Global___Morphology: _TypeAlias = Morphology  # noqa: Y015

@@ -3,32 +3,32 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.internal.enum_type_wrapper
-import google.protobuf.message
-import stavos.v1.blastocyst_pb2
-import stavos.v1.recording_pb2
-import stavos.v1.results_pb2
-import stavos.v1.screen_pb2
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from stavos.v1 import blastocyst_pb2 as _blastocyst_pb2
+from stavos.v1 import recording_pb2 as _recording_pb2
+from stavos.v1 import results_pb2 as _results_pb2
+from stavos.v1 import screen_pb2 as _screen_pb2
+import builtins as _builtins
 import sys
-import typing
+import typing as _typing
 
-if sys.version_info >= (3, 10):
-    import typing as typing_extensions
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
 else:
-    import typing_extensions
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
 class _Assay:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _AssayEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Assay.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _AssayEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Assay.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     ASSAY_UNSPECIFIED: _Assay.ValueType  # 0
     """Means heart."""
     ASSAY_HEART: _Assay.ValueType  # 1
@@ -40,14 +40,14 @@ ASSAY_UNSPECIFIED: Assay.ValueType  # 0
 """Means heart."""
 ASSAY_HEART: Assay.ValueType  # 1
 ASSAY_BLASTOCYST: Assay.ValueType  # 2
-global___Assay = Assay
+Global___Assay: _TypeAlias = Assay  # noqa: Y015
 
 class _State:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _StateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_State.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _StateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_State.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     STATE_UNSPECIFIED: _State.ValueType  # 0
     STATE_QUEUED: _State.ValueType  # 1
     STATE_RUNNING: _State.ValueType  # 2
@@ -63,609 +63,716 @@ STATE_RUNNING: State.ValueType  # 2
 STATE_SUCCEEDED: State.ValueType  # 3
 STATE_FAILED: State.ValueType  # 4
 STATE_CANCELLED: State.ValueType  # 5
-global___State = State
+Global___State: _TypeAlias = State  # noqa: Y015
 
-@typing.final
-class JobSpec(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class JobSpec(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    REQUEST_ID_FIELD_NUMBER: builtins.int
-    SOURCE_FIELD_NUMBER: builtins.int
-    SETTINGS_FIELD_NUMBER: builtins.int
-    ASSAY_FIELD_NUMBER: builtins.int
-    SCREEN_ID_FIELD_NUMBER: builtins.int
-    PLACE_FIELD_NUMBER: builtins.int
-    request_id: builtins.str
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    SETTINGS_FIELD_NUMBER: _builtins.int
+    ASSAY_FIELD_NUMBER: _builtins.int
+    SCREEN_ID_FIELD_NUMBER: _builtins.int
+    PLACE_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
     """The same id with the same spec and files returns the first job, and with any others is
     refused with ALREADY_EXISTS. At most 128 characters.
     """
-    assay: global___Assay.ValueType
-    screen_id: builtins.str
-    @property
-    def source(self) -> stavos.v1.recording_pb2.Source: ...
-    @property
-    def settings(self) -> stavos.v1.recording_pb2.Settings: ...
-    @property
-    def place(self) -> stavos.v1.screen_pb2.Place: ...
+    assay: Global___Assay.ValueType
+    screen_id: _builtins.str
+    @_builtins.property
+    def source(self) -> _recording_pb2.Source: ...
+    @_builtins.property
+    def settings(self) -> _recording_pb2.Settings: ...
+    @_builtins.property
+    def place(self) -> _screen_pb2.Place: ...
     def __init__(
         self,
         *,
-        request_id: builtins.str = ...,
-        source: stavos.v1.recording_pb2.Source | None = ...,
-        settings: stavos.v1.recording_pb2.Settings | None = ...,
-        assay: global___Assay.ValueType = ...,
-        screen_id: builtins.str = ...,
-        place: stavos.v1.screen_pb2.Place | None = ...,
+        request_id: _builtins.str = ...,
+        source: _recording_pb2.Source | None = ...,
+        settings: _recording_pb2.Settings | None = ...,
+        assay: Global___Assay.ValueType = ...,
+        screen_id: _builtins.str = ...,
+        place: _screen_pb2.Place | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["place", b"place", "settings", b"settings", "source", b"source"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["assay", b"assay", "place", b"place", "request_id", b"request_id", "screen_id", b"screen_id", "settings", b"settings", "source", b"source"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["place", b"place", "settings", b"settings", "source", b"source"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assay", b"assay", "place", b"place", "request_id", b"request_id", "screen_id", b"screen_id", "settings", b"settings", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___JobSpec = JobSpec
+Global___JobSpec: _TypeAlias = JobSpec  # noqa: Y015
 
-@typing.final
-class Job(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Job(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    STATE_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    SCREEN_ID_FIELD_NUMBER: builtins.int
-    PLACE_FIELD_NUMBER: builtins.int
-    CREATED_S_FIELD_NUMBER: builtins.int
-    ATTEMPTS_FIELD_NUMBER: builtins.int
-    SUMMARY_FIELD_NUMBER: builtins.int
-    MORPHOLOGY_FIELD_NUMBER: builtins.int
-    ARTIFACTS_FIELD_NUMBER: builtins.int
-    ERROR_CODE_FIELD_NUMBER: builtins.int
-    ERROR_FIELD_NUMBER: builtins.int
-    HEARTS_FIELD_NUMBER: builtins.int
-    RELEASE_FIELD_NUMBER: builtins.int
-    MODEL_SHA256_FIELD_NUMBER: builtins.int
-    id: builtins.str
-    state: global___State.ValueType
-    name: builtins.str
-    screen_id: builtins.str
-    created_s: builtins.float
+    ID_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    SCREEN_ID_FIELD_NUMBER: _builtins.int
+    PLACE_FIELD_NUMBER: _builtins.int
+    CREATED_S_FIELD_NUMBER: _builtins.int
+    ATTEMPTS_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    MORPHOLOGY_FIELD_NUMBER: _builtins.int
+    ARTIFACTS_FIELD_NUMBER: _builtins.int
+    ERROR_CODE_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    HEARTS_FIELD_NUMBER: _builtins.int
+    RELEASE_FIELD_NUMBER: _builtins.int
+    MODEL_SHA256_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    state: Global___State.ValueType
+    name: _builtins.str
+    screen_id: _builtins.str
+    created_s: _builtins.float
     """Seconds since 1970."""
-    attempts: builtins.int
-    error_code: builtins.str
+    attempts: _builtins.int
+    error_code: _builtins.str
     """Of a job that failed, or that waits for room in the store: the name of a gRPC status code, and
     one line.
     """
-    error: builtins.str
-    release: builtins.str
+    error: _builtins.str
+    release: _builtins.str
     """Of a heart job that succeeded: what made it. Empty in jobs that release 0.2.0 ran."""
-    model_sha256: builtins.str
-    @property
-    def place(self) -> stavos.v1.screen_pb2.Place: ...
-    @property
-    def summary(self) -> stavos.v1.results_pb2.Summary:
+    model_sha256: _builtins.str
+    @_builtins.property
+    def place(self) -> _screen_pb2.Place: ...
+    @_builtins.property
+    def summary(self) -> _results_pb2.Summary:
         """Of a heart job that succeeded: the first heart's."""
 
-    @property
-    def morphology(self) -> stavos.v1.blastocyst_pb2.Morphology:
+    @_builtins.property
+    def morphology(self) -> _blastocyst_pb2.Morphology:
         """Of a blastocyst job that succeeded."""
 
-    @property
-    def artifacts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
-    @property
-    def hearts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[stavos.v1.results_pb2.Heart]:
+    @_builtins.property
+    def artifacts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def hearts(self) -> _containers.RepeatedCompositeFieldContainer[_results_pb2.Heart]:
         """Every heart, from left to right."""
 
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
-        state: global___State.ValueType = ...,
-        name: builtins.str = ...,
-        screen_id: builtins.str = ...,
-        place: stavos.v1.screen_pb2.Place | None = ...,
-        created_s: builtins.float = ...,
-        attempts: builtins.int = ...,
-        summary: stavos.v1.results_pb2.Summary | None = ...,
-        morphology: stavos.v1.blastocyst_pb2.Morphology | None = ...,
-        artifacts: collections.abc.Iterable[builtins.str] | None = ...,
-        error_code: builtins.str = ...,
-        error: builtins.str = ...,
-        hearts: collections.abc.Iterable[stavos.v1.results_pb2.Heart] | None = ...,
-        release: builtins.str = ...,
-        model_sha256: builtins.str = ...,
+        id: _builtins.str = ...,
+        state: Global___State.ValueType = ...,
+        name: _builtins.str = ...,
+        screen_id: _builtins.str = ...,
+        place: _screen_pb2.Place | None = ...,
+        created_s: _builtins.float = ...,
+        attempts: _builtins.int = ...,
+        summary: _results_pb2.Summary | None = ...,
+        morphology: _blastocyst_pb2.Morphology | None = ...,
+        artifacts: _abc.Iterable[_builtins.str] | None = ...,
+        error_code: _builtins.str = ...,
+        error: _builtins.str = ...,
+        hearts: _abc.Iterable[_results_pb2.Heart] | None = ...,
+        release: _builtins.str = ...,
+        model_sha256: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["morphology", b"morphology", "place", b"place", "summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["artifacts", b"artifacts", "attempts", b"attempts", "created_s", b"created_s", "error", b"error", "error_code", b"error_code", "hearts", b"hearts", "id", b"id", "model_sha256", b"model_sha256", "morphology", b"morphology", "name", b"name", "place", b"place", "release", b"release", "screen_id", b"screen_id", "state", b"state", "summary", b"summary"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["morphology", b"morphology", "place", b"place", "summary", b"summary"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifacts", b"artifacts", "attempts", b"attempts", "created_s", b"created_s", "error", b"error", "error_code", b"error_code", "hearts", b"hearts", "id", b"id", "model_sha256", b"model_sha256", "morphology", b"morphology", "name", b"name", "place", b"place", "release", b"release", "screen_id", b"screen_id", "state", b"state", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Job = Job
+Global___Job: _TypeAlias = Job  # noqa: Y015
 
-@typing.final
-class Screen(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Screen(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    JOB_COUNT_FIELD_NUMBER: builtins.int
-    ENDED_COUNT_FIELD_NUMBER: builtins.int
-    id: builtins.str
-    name: builtins.str
-    job_count: builtins.int
-    ended_count: builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    JOB_COUNT_FIELD_NUMBER: _builtins.int
+    ENDED_COUNT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    name: _builtins.str
+    job_count: _builtins.int
+    ended_count: _builtins.int
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
-        name: builtins.str = ...,
-        job_count: builtins.int = ...,
-        ended_count: builtins.int = ...,
+        id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        job_count: _builtins.int = ...,
+        ended_count: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["ended_count", b"ended_count", "id", b"id", "job_count", b"job_count", "name", b"name"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ended_count", b"ended_count", "id", b"id", "job_count", b"job_count", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Screen = Screen
+Global___Screen: _TypeAlias = Screen  # noqa: Y015
 
-@typing.final
-class AnalyzeRequest(google.protobuf.message.Message):
+@_typing.final
+class AnalyzeRequest(_message.Message):
     """The spec first, then the chunks if its source has no URIs."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SPEC_FIELD_NUMBER: builtins.int
-    CHUNK_FIELD_NUMBER: builtins.int
-    @property
-    def spec(self) -> global___JobSpec: ...
-    @property
-    def chunk(self) -> stavos.v1.recording_pb2.Chunk: ...
+    SPEC_FIELD_NUMBER: _builtins.int
+    CHUNK_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def spec(self) -> Global___JobSpec: ...
+    @_builtins.property
+    def chunk(self) -> _recording_pb2.Chunk: ...
     def __init__(
         self,
         *,
-        spec: global___JobSpec | None = ...,
-        chunk: stavos.v1.recording_pb2.Chunk | None = ...,
+        spec: Global___JobSpec | None = ...,
+        chunk: _recording_pb2.Chunk | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "part", b"part", "spec", b"spec"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "part", b"part", "spec", b"spec"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["spec", "chunk"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "part", b"part", "spec", b"spec"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "part", b"part", "spec", b"spec"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["spec", "chunk"]  # noqa: Y015
+    _WhichOneofArgType_part: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
 
-global___AnalyzeRequest = AnalyzeRequest
+Global___AnalyzeRequest: _TypeAlias = AnalyzeRequest  # noqa: Y015
 
-@typing.final
-class AnalyzeResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class AnalyzeResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    JOB_FIELD_NUMBER: builtins.int
-    @property
-    def job(self) -> global___Job: ...
+    JOB_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def job(self) -> Global___Job: ...
     def __init__(
         self,
         *,
-        job: global___Job | None = ...,
+        job: Global___Job | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["job", b"job"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___AnalyzeResponse = AnalyzeResponse
+Global___AnalyzeResponse: _TypeAlias = AnalyzeResponse  # noqa: Y015
 
-@typing.final
-class SubmitJobRequest(google.protobuf.message.Message):
+@_typing.final
+class SubmitJobRequest(_message.Message):
     """As AnalyzeRequest."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SPEC_FIELD_NUMBER: builtins.int
-    CHUNK_FIELD_NUMBER: builtins.int
-    @property
-    def spec(self) -> global___JobSpec: ...
-    @property
-    def chunk(self) -> stavos.v1.recording_pb2.Chunk: ...
+    SPEC_FIELD_NUMBER: _builtins.int
+    CHUNK_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def spec(self) -> Global___JobSpec: ...
+    @_builtins.property
+    def chunk(self) -> _recording_pb2.Chunk: ...
     def __init__(
         self,
         *,
-        spec: global___JobSpec | None = ...,
-        chunk: stavos.v1.recording_pb2.Chunk | None = ...,
+        spec: Global___JobSpec | None = ...,
+        chunk: _recording_pb2.Chunk | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "part", b"part", "spec", b"spec"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "part", b"part", "spec", b"spec"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["spec", "chunk"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "part", b"part", "spec", b"spec"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "part", b"part", "spec", b"spec"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["spec", "chunk"]  # noqa: Y015
+    _WhichOneofArgType_part: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
 
-global___SubmitJobRequest = SubmitJobRequest
+Global___SubmitJobRequest: _TypeAlias = SubmitJobRequest  # noqa: Y015
 
-@typing.final
-class SubmitJobResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class SubmitJobResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    JOB_FIELD_NUMBER: builtins.int
-    @property
-    def job(self) -> global___Job: ...
+    JOB_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def job(self) -> Global___Job: ...
     def __init__(
         self,
         *,
-        job: global___Job | None = ...,
+        job: Global___Job | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["job", b"job"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SubmitJobResponse = SubmitJobResponse
+Global___SubmitJobResponse: _TypeAlias = SubmitJobResponse  # noqa: Y015
 
-@typing.final
-class GetJobRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetJobRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    id: builtins.str
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
+        id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetJobRequest = GetJobRequest
+Global___GetJobRequest: _TypeAlias = GetJobRequest  # noqa: Y015
 
-@typing.final
-class GetJobResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetJobResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    JOB_FIELD_NUMBER: builtins.int
-    @property
-    def job(self) -> global___Job: ...
+    JOB_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def job(self) -> Global___Job: ...
     def __init__(
         self,
         *,
-        job: global___Job | None = ...,
+        job: Global___Job | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["job", b"job"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetJobResponse = GetJobResponse
+Global___GetJobResponse: _TypeAlias = GetJobResponse  # noqa: Y015
 
-@typing.final
-class WatchJobRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class WatchJobRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    id: builtins.str
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
+        id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___WatchJobRequest = WatchJobRequest
+Global___WatchJobRequest: _TypeAlias = WatchJobRequest  # noqa: Y015
 
-@typing.final
-class WatchJobResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class WatchJobResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    JOB_FIELD_NUMBER: builtins.int
-    @property
-    def job(self) -> global___Job: ...
+    JOB_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def job(self) -> Global___Job: ...
     def __init__(
         self,
         *,
-        job: global___Job | None = ...,
+        job: Global___Job | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["job", b"job"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___WatchJobResponse = WatchJobResponse
+Global___WatchJobResponse: _TypeAlias = WatchJobResponse  # noqa: Y015
 
-@typing.final
-class ListJobsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListJobsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PAGE_SIZE_FIELD_NUMBER: builtins.int
-    PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    SCREEN_ID_FIELD_NUMBER: builtins.int
-    page_size: builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    SCREEN_ID_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
     """100 by default, and at most 1000."""
-    page_token: builtins.str
-    screen_id: builtins.str
+    page_token: _builtins.str
+    screen_id: _builtins.str
     """Only this screen's jobs."""
     def __init__(
         self,
         *,
-        page_size: builtins.int = ...,
-        page_token: builtins.str = ...,
-        screen_id: builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+        screen_id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["page_size", b"page_size", "page_token", b"page_token", "screen_id", b"screen_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "screen_id", b"screen_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListJobsRequest = ListJobsRequest
+Global___ListJobsRequest: _TypeAlias = ListJobsRequest  # noqa: Y015
 
-@typing.final
-class ListJobsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListJobsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    JOBS_FIELD_NUMBER: builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    next_page_token: builtins.str
-    @property
-    def jobs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Job]: ...
+    JOBS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def jobs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Job]: ...
     def __init__(
         self,
         *,
-        jobs: collections.abc.Iterable[global___Job] | None = ...,
-        next_page_token: builtins.str = ...,
+        jobs: _abc.Iterable[Global___Job] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["jobs", b"jobs", "next_page_token", b"next_page_token"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["jobs", b"jobs", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListJobsResponse = ListJobsResponse
+Global___ListJobsResponse: _TypeAlias = ListJobsResponse  # noqa: Y015
 
-@typing.final
-class CancelJobRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class CancelJobRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    id: builtins.str
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
+        id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CancelJobRequest = CancelJobRequest
+Global___CancelJobRequest: _TypeAlias = CancelJobRequest  # noqa: Y015
 
-@typing.final
-class CancelJobResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class CancelJobResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    JOB_FIELD_NUMBER: builtins.int
-    @property
-    def job(self) -> global___Job: ...
+    JOB_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def job(self) -> Global___Job: ...
     def __init__(
         self,
         *,
-        job: global___Job | None = ...,
+        job: Global___Job | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["job", b"job"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CancelJobResponse = CancelJobResponse
+Global___CancelJobResponse: _TypeAlias = CancelJobResponse  # noqa: Y015
 
-@typing.final
-class DeleteJobRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DeleteJobRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    id: builtins.str
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
+        id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DeleteJobRequest = DeleteJobRequest
+Global___DeleteJobRequest: _TypeAlias = DeleteJobRequest  # noqa: Y015
 
-@typing.final
-class DeleteJobResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DeleteJobResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DeleteJobResponse = DeleteJobResponse
+Global___DeleteJobResponse: _TypeAlias = DeleteJobResponse  # noqa: Y015
 
-@typing.final
-class ReadArtifactRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ReadArtifactRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    JOB_ID_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    job_id: builtins.str
-    name: builtins.str
+    JOB_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    job_id: _builtins.str
+    name: _builtins.str
     """One of the job's artifacts."""
     def __init__(
         self,
         *,
-        job_id: builtins.str = ...,
-        name: builtins.str = ...,
+        job_id: _builtins.str = ...,
+        name: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["job_id", b"job_id", "name", b"name"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_id", b"job_id", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ReadArtifactRequest = ReadArtifactRequest
+Global___ReadArtifactRequest: _TypeAlias = ReadArtifactRequest  # noqa: Y015
 
-@typing.final
-class ReadArtifactResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ReadArtifactResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    CHUNK_FIELD_NUMBER: builtins.int
-    @property
-    def chunk(self) -> stavos.v1.recording_pb2.Chunk: ...
+    CHUNK_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def chunk(self) -> _recording_pb2.Chunk: ...
     def __init__(
         self,
         *,
-        chunk: stavos.v1.recording_pb2.Chunk | None = ...,
+        chunk: _recording_pb2.Chunk | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["chunk", b"chunk"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["chunk", b"chunk"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ReadArtifactResponse = ReadArtifactResponse
+Global___ReadArtifactResponse: _TypeAlias = ReadArtifactResponse  # noqa: Y015
 
-@typing.final
-class CreateScreenRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class CreateScreenRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    REQUEST_ID_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    PLATE_MAP_FIELD_NUMBER: builtins.int
-    Q10_FIELD_NUMBER: builtins.int
-    URI_FIELD_NUMBER: builtins.int
-    SETTINGS_FIELD_NUMBER: builtins.int
-    DESIGN_FIELD_NUMBER: builtins.int
-    request_id: builtins.str
-    name: builtins.str
-    q10: builtins.float
-    uri: builtins.str
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    PLATE_MAP_FIELD_NUMBER: _builtins.int
+    Q10_FIELD_NUMBER: _builtins.int
+    URI_FIELD_NUMBER: _builtins.int
+    SETTINGS_FIELD_NUMBER: _builtins.int
+    DESIGN_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    name: _builtins.str
+    q10: _builtins.float
+    uri: _builtins.str
     """A file:// folder under an allowed root."""
-    @property
-    def plate_map(self) -> stavos.v1.recording_pb2.File:
+    @_builtins.property
+    def plate_map(self) -> _recording_pb2.File:
         """CSV, TSV or xlsx."""
 
-    @property
-    def settings(self) -> stavos.v1.recording_pb2.Settings:
+    @_builtins.property
+    def settings(self) -> _recording_pb2.Settings:
         """For that folder's recordings, and for what a job that is submitted later leaves unset."""
 
-    @property
-    def design(self) -> stavos.v1.screen_pb2.Design: ...
+    @_builtins.property
+    def design(self) -> _screen_pb2.Design: ...
     def __init__(
         self,
         *,
-        request_id: builtins.str = ...,
-        name: builtins.str = ...,
-        plate_map: stavos.v1.recording_pb2.File | None = ...,
-        q10: builtins.float | None = ...,
-        uri: builtins.str = ...,
-        settings: stavos.v1.recording_pb2.Settings | None = ...,
-        design: stavos.v1.screen_pb2.Design | None = ...,
+        request_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        plate_map: _recording_pb2.File | None = ...,
+        q10: _builtins.float | None = ...,
+        uri: _builtins.str = ...,
+        settings: _recording_pb2.Settings | None = ...,
+        design: _screen_pb2.Design | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_q10", b"_q10", "design", b"design", "plate_map", b"plate_map", "q10", b"q10", "settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_q10", b"_q10", "design", b"design", "name", b"name", "plate_map", b"plate_map", "q10", b"q10", "request_id", b"request_id", "settings", b"settings", "uri", b"uri"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_q10", b"_q10"]) -> typing.Literal["q10"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_q10", b"_q10", "design", b"design", "plate_map", b"plate_map", "q10", b"q10", "settings", b"settings"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_q10", b"_q10", "design", b"design", "name", b"name", "plate_map", b"plate_map", "q10", b"q10", "request_id", b"request_id", "settings", b"settings", "uri", b"uri"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__q10: _TypeAlias = _typing.Literal["q10"]  # noqa: Y015
+    _WhichOneofArgType__q10: _TypeAlias = _typing.Literal["_q10", b"_q10"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__q10) -> _WhichOneofReturnType__q10 | None: ...
 
-global___CreateScreenRequest = CreateScreenRequest
+Global___CreateScreenRequest: _TypeAlias = CreateScreenRequest  # noqa: Y015
 
-@typing.final
-class CreateScreenResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class CreateScreenResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SCREEN_FIELD_NUMBER: builtins.int
-    @property
-    def screen(self) -> global___Screen: ...
+    SCREEN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def screen(self) -> Global___Screen: ...
     def __init__(
         self,
         *,
-        screen: global___Screen | None = ...,
+        screen: Global___Screen | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["screen", b"screen"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["screen", b"screen"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["screen", b"screen"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["screen", b"screen"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CreateScreenResponse = CreateScreenResponse
+Global___CreateScreenResponse: _TypeAlias = CreateScreenResponse  # noqa: Y015
 
-@typing.final
-class GetScreenRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetScreenRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    id: builtins.str
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
+        id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetScreenRequest = GetScreenRequest
+Global___GetScreenRequest: _TypeAlias = GetScreenRequest  # noqa: Y015
 
-@typing.final
-class GetScreenResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetScreenResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SCREEN_FIELD_NUMBER: builtins.int
-    @property
-    def screen(self) -> global___Screen: ...
+    SCREEN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def screen(self) -> Global___Screen: ...
     def __init__(
         self,
         *,
-        screen: global___Screen | None = ...,
+        screen: Global___Screen | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["screen", b"screen"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["screen", b"screen"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["screen", b"screen"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["screen", b"screen"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetScreenResponse = GetScreenResponse
+Global___GetScreenResponse: _TypeAlias = GetScreenResponse  # noqa: Y015
 
-@typing.final
-class ReportScreenRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ReportScreenRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    PLATE_MAP_FIELD_NUMBER: builtins.int
-    DESIGN_FIELD_NUMBER: builtins.int
-    id: builtins.str
-    @property
-    def plate_map(self) -> stavos.v1.recording_pb2.File:
+    ID_FIELD_NUMBER: _builtins.int
+    PLATE_MAP_FIELD_NUMBER: _builtins.int
+    DESIGN_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    @_builtins.property
+    def plate_map(self) -> _recording_pb2.File:
         """For this report, in place of the screen's own."""
 
-    @property
-    def design(self) -> stavos.v1.screen_pb2.Design: ...
+    @_builtins.property
+    def design(self) -> _screen_pb2.Design: ...
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
-        plate_map: stavos.v1.recording_pb2.File | None = ...,
-        design: stavos.v1.screen_pb2.Design | None = ...,
+        id: _builtins.str = ...,
+        plate_map: _recording_pb2.File | None = ...,
+        design: _screen_pb2.Design | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["design", b"design", "plate_map", b"plate_map"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["design", b"design", "id", b"id", "plate_map", b"plate_map"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["design", b"design", "plate_map", b"plate_map"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["design", b"design", "id", b"id", "plate_map", b"plate_map"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ReportScreenRequest = ReportScreenRequest
+Global___ReportScreenRequest: _TypeAlias = ReportScreenRequest  # noqa: Y015
 
-@typing.final
-class ReportScreenResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ReportScreenResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    CHUNK_FIELD_NUMBER: builtins.int
-    @property
-    def chunk(self) -> stavos.v1.recording_pb2.Chunk: ...
+    CHUNK_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def chunk(self) -> _recording_pb2.Chunk: ...
     def __init__(
         self,
         *,
-        chunk: stavos.v1.recording_pb2.Chunk | None = ...,
+        chunk: _recording_pb2.Chunk | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["chunk", b"chunk"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["chunk", b"chunk"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ReportScreenResponse = ReportScreenResponse
+Global___ReportScreenResponse: _TypeAlias = ReportScreenResponse  # noqa: Y015
 
-@typing.final
-class DeleteScreenRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DeleteScreenRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    id: builtins.str
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
+        id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DeleteScreenRequest = DeleteScreenRequest
+Global___DeleteScreenRequest: _TypeAlias = DeleteScreenRequest  # noqa: Y015
 
-@typing.final
-class DeleteScreenResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DeleteScreenResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DeleteScreenResponse = DeleteScreenResponse
+Global___DeleteScreenResponse: _TypeAlias = DeleteScreenResponse  # noqa: Y015
 
-@typing.final
-class DescribeServerRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DescribeServerRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DescribeServerRequest = DescribeServerRequest
+Global___DescribeServerRequest: _TypeAlias = DescribeServerRequest  # noqa: Y015
 
-@typing.final
-class DescribeServerResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DescribeServerResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    VERSION_FIELD_NUMBER: builtins.int
-    MODEL_SHA256_FIELD_NUMBER: builtins.int
-    version: builtins.str
-    model_sha256: builtins.str
+    VERSION_FIELD_NUMBER: _builtins.int
+    MODEL_SHA256_FIELD_NUMBER: _builtins.int
+    version: _builtins.str
+    model_sha256: _builtins.str
     """Of the segmenter's weights."""
     def __init__(
         self,
         *,
-        version: builtins.str = ...,
-        model_sha256: builtins.str = ...,
+        version: _builtins.str = ...,
+        model_sha256: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["model_sha256", b"model_sha256", "version", b"version"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model_sha256", b"model_sha256", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DescribeServerResponse = DescribeServerResponse
+Global___DescribeServerResponse: _TypeAlias = DescribeServerResponse  # noqa: Y015

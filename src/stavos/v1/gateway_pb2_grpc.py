@@ -5,7 +5,7 @@ import warnings
 
 from stavos.v1 import gateway_pb2 as stavos_dot_v1_dot_gateway__pb2
 
-GRPC_GENERATED_VERSION = '1.71.2'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in stavos/v1/gateway_pb2_grpc.py depends on'
+        + ' but the generated code in stavos/v1/gateway_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class GatewayServiceStub(object):
+class GatewayServiceStub:
     """The service that robots call. Errors carry a google.rpc.ErrorInfo. UNAVAILABLE and
     RESOURCE_EXHAUSTED are worth a retry, which a request id makes safe.
     """
@@ -103,7 +103,7 @@ class GatewayServiceStub(object):
                 _registered_method=True)
 
 
-class GatewayServiceServicer(object):
+class GatewayServiceServicer:
     """The service that robots call. Errors carry a google.rpc.ErrorInfo. UNAVAILABLE and
     RESOURCE_EXHAUSTED are worth a retry, which a request id makes safe.
     """
@@ -271,7 +271,7 @@ def add_GatewayServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class GatewayService(object):
+class GatewayService:
     """The service that robots call. Errors carry a google.rpc.ErrorInfo. UNAVAILABLE and
     RESOURCE_EXHAUSTED are worth a retry, which a request id makes safe.
     """

@@ -3,28 +3,28 @@
 isort:skip_file
 What passes between the stages in place of whole frames."""
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.internal.enum_type_wrapper
-import google.protobuf.message
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+import builtins as _builtins
 import sys
-import typing
+import typing as _typing
 
-if sys.version_info >= (3, 10):
-    import typing as typing_extensions
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
 else:
-    import typing_extensions
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
 class _Activity:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _ActivityEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Activity.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _ActivityEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Activity.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     ACTIVITY_UNSPECIFIED: _Activity.ValueType  # 0
     ACTIVITY_BEATING: _Activity.ValueType  # 1
     ACTIVITY_STILL: _Activity.ValueType  # 2
@@ -50,353 +50,388 @@ ACTIVITY_MURKY: Activity.ValueType  # 5
 """Nothing is seen to move, in a recording so poor that a beat might not show."""
 ACTIVITY_STALLED: Activity.ValueType  # 6
 """A heart beats, and the picture stands still where a pause cannot be told from a frozen camera."""
-global___Activity = Activity
+Global___Activity: _TypeAlias = Activity  # noqa: Y015
 
-@typing.final
-class Images(google.protobuf.message.Message):
+@_typing.final
+class Images(_message.Message):
     """An 8-bit image, or a stack of them."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SHAPE_FIELD_NUMBER: builtins.int
-    PIXELS_FIELD_NUMBER: builtins.int
-    pixels: builtins.bytes
-    @property
-    def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+    SHAPE_FIELD_NUMBER: _builtins.int
+    PIXELS_FIELD_NUMBER: _builtins.int
+    pixels: _builtins.bytes
+    @_builtins.property
+    def shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Count (in a stack), height, width, and channels (in pictures)."""
 
     def __init__(
         self,
         *,
-        shape: collections.abc.Iterable[builtins.int] | None = ...,
-        pixels: builtins.bytes = ...,
+        shape: _abc.Iterable[_builtins.int] | None = ...,
+        pixels: _builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["pixels", b"pixels", "shape", b"shape"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pixels", b"pixels", "shape", b"shape"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Images = Images
+Global___Images: _TypeAlias = Images  # noqa: Y015
 
-@typing.final
-class Beats(google.protobuf.message.Message):
+@_typing.final
+class Beats(_message.Message):
     """A chamber's beats, as the pixels show them."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TIMES_S_FIELD_NUMBER: builtins.int
-    WHOLE_FIELD_NUMBER: builtins.int
-    LIKENESS_FIELD_NUMBER: builtins.int
-    EVIDENCE_FIELD_NUMBER: builtins.int
-    UNCLEAR_S_FIELD_NUMBER: builtins.int
-    IN_DOUBT_FIELD_NUMBER: builtins.int
-    SIZES_FIELD_NUMBER: builtins.int
-    likeness: builtins.float
+    TIMES_S_FIELD_NUMBER: _builtins.int
+    WHOLE_FIELD_NUMBER: _builtins.int
+    LIKENESS_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
+    UNCLEAR_S_FIELD_NUMBER: _builtins.int
+    IN_DOUBT_FIELD_NUMBER: _builtins.int
+    SIZES_FIELD_NUMBER: _builtins.int
+    likeness: _builtins.float
     """The median correlation of a beat with the mean of the others."""
-    evidence: builtins.float
+    evidence: _builtins.float
     """In log odds, against chance motion."""
-    in_doubt: builtins.bool
+    in_doubt: _builtins.bool
     """Whether they could as well be counted another way."""
-    @property
-    def times_s(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
-    @property
-    def whole(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bool]:
+    @_builtins.property
+    def times_s(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def whole(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
         """For each interval: whether the recording shows all of it."""
 
-    @property
-    def unclear_s(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+    @_builtins.property
+    def unclear_s(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The start and end of each stretch with no beat in which the heart was not seen to be still."""
 
-    @property
-    def sizes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+    @_builtins.property
+    def sizes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """Each beat's size, as a share of the mean beat's."""
 
     def __init__(
         self,
         *,
-        times_s: collections.abc.Iterable[builtins.float] | None = ...,
-        whole: collections.abc.Iterable[builtins.bool] | None = ...,
-        likeness: builtins.float = ...,
-        evidence: builtins.float = ...,
-        unclear_s: collections.abc.Iterable[builtins.float] | None = ...,
-        in_doubt: builtins.bool = ...,
-        sizes: collections.abc.Iterable[builtins.float] | None = ...,
+        times_s: _abc.Iterable[_builtins.float] | None = ...,
+        whole: _abc.Iterable[_builtins.bool] | None = ...,
+        likeness: _builtins.float = ...,
+        evidence: _builtins.float = ...,
+        unclear_s: _abc.Iterable[_builtins.float] | None = ...,
+        in_doubt: _builtins.bool = ...,
+        sizes: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["evidence", b"evidence", "in_doubt", b"in_doubt", "likeness", b"likeness", "sizes", b"sizes", "times_s", b"times_s", "unclear_s", b"unclear_s", "whole", b"whole"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evidence", b"evidence", "in_doubt", b"in_doubt", "likeness", b"likeness", "sizes", b"sizes", "times_s", b"times_s", "unclear_s", b"unclear_s", "whole", b"whole"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Beats = Beats
+Global___Beats: _TypeAlias = Beats  # noqa: Y015
 
-@typing.final
-class Observation(google.protobuf.message.Message):
+@_typing.final
+class Observation(_message.Message):
     """What sta learned of one heart, or of a recording in which it found none. Lists have a value for
     each frame unless they say otherwise.
     """
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    TIMES_S_FIELD_NUMBER: builtins.int
-    HEIGHT_PX_FIELD_NUMBER: builtins.int
-    WIDTH_PX_FIELD_NUMBER: builtins.int
-    UM_PER_PX_FIELD_NUMBER: builtins.int
-    TEMPERATURE_C_FIELD_NUMBER: builtins.int
-    TRUNCATED_FIELD_NUMBER: builtins.int
-    MOVED_FIELD_NUMBER: builtins.int
-    ACTIVITY_FIELD_NUMBER: builtins.int
-    HEART_SIGNAL_FIELD_NUMBER: builtins.int
-    ATRIUM_SIGNAL_FIELD_NUMBER: builtins.int
-    STA_SCORES_FIELD_NUMBER: builtins.int
-    GUIDE_FRAME_FIELD_NUMBER: builtins.int
-    GUIDE_CONFIDENCE_FIELD_NUMBER: builtins.int
-    POSES_FIELD_NUMBER: builtins.int
-    FROZEN_FRAMES_FIELD_NUMBER: builtins.int
-    HEART_COUNT_FIELD_NUMBER: builtins.int
-    X_PX_FIELD_NUMBER: builtins.int
-    Y_PX_FIELD_NUMBER: builtins.int
-    VENTRICLE_FIELD_NUMBER: builtins.int
-    ATRIUM_FIELD_NUMBER: builtins.int
-    ALTERNANS_FIELD_NUMBER: builtins.int
-    GUIDE_BEATS_FIELD_NUMBER: builtins.int
-    OUTLINED_FIELD_NUMBER: builtins.int
-    PIXEL_ASPECT_FIELD_NUMBER: builtins.int
-    ATRIUM_POSES_FIELD_NUMBER: builtins.int
-    GUIDE_POLYGON_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    height_px: builtins.int
-    width_px: builtins.int
-    um_per_px: builtins.float
-    temperature_c: builtins.float
-    truncated: builtins.bool
-    moved: builtins.bool
-    activity: global___Activity.ValueType
-    guide_frame: builtins.int
-    guide_confidence: builtins.float
+    NAME_FIELD_NUMBER: _builtins.int
+    TIMES_S_FIELD_NUMBER: _builtins.int
+    HEIGHT_PX_FIELD_NUMBER: _builtins.int
+    WIDTH_PX_FIELD_NUMBER: _builtins.int
+    UM_PER_PX_FIELD_NUMBER: _builtins.int
+    TEMPERATURE_C_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
+    MOVED_FIELD_NUMBER: _builtins.int
+    ACTIVITY_FIELD_NUMBER: _builtins.int
+    HEART_SIGNAL_FIELD_NUMBER: _builtins.int
+    ATRIUM_SIGNAL_FIELD_NUMBER: _builtins.int
+    STA_SCORES_FIELD_NUMBER: _builtins.int
+    GUIDE_FRAME_FIELD_NUMBER: _builtins.int
+    GUIDE_CONFIDENCE_FIELD_NUMBER: _builtins.int
+    POSES_FIELD_NUMBER: _builtins.int
+    FROZEN_FRAMES_FIELD_NUMBER: _builtins.int
+    HEART_COUNT_FIELD_NUMBER: _builtins.int
+    X_PX_FIELD_NUMBER: _builtins.int
+    Y_PX_FIELD_NUMBER: _builtins.int
+    VENTRICLE_FIELD_NUMBER: _builtins.int
+    ATRIUM_FIELD_NUMBER: _builtins.int
+    ALTERNANS_FIELD_NUMBER: _builtins.int
+    GUIDE_BEATS_FIELD_NUMBER: _builtins.int
+    OUTLINED_FIELD_NUMBER: _builtins.int
+    PIXEL_ASPECT_FIELD_NUMBER: _builtins.int
+    ATRIUM_POSES_FIELD_NUMBER: _builtins.int
+    GUIDE_POLYGON_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    height_px: _builtins.int
+    width_px: _builtins.int
+    um_per_px: _builtins.float
+    temperature_c: _builtins.float
+    truncated: _builtins.bool
+    moved: _builtins.bool
+    activity: Global___Activity.ValueType
+    guide_frame: _builtins.int
+    guide_confidence: _builtins.float
     """From 0 to 1: how sure the guide's outline is. A user's own is 1."""
-    heart_count: builtins.int
-    x_px: builtins.float
+    heart_count: _builtins.int
+    x_px: _builtins.float
     """The heart's centre in the first frame."""
-    y_px: builtins.float
-    alternans: builtins.bool
-    guide_beats: builtins.bool
+    y_px: _builtins.float
+    alternans: _builtins.bool
+    guide_beats: _builtins.bool
     """Whether the guide's outline lies on what beats."""
-    outlined: builtins.bool
+    outlined: _builtins.bool
     """Whether outlines were asked for."""
-    pixel_aspect: builtins.float
+    pixel_aspect: _builtins.float
     """A pixel's height over its width."""
-    @property
-    def times_s(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
-    @property
-    def heart_signal(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+    @_builtins.property
+    def times_s(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def heart_signal(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The main way in which the heart's pixels change; NaN where it was not seen. Empty if not found."""
 
-    @property
-    def atrium_signal(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
-    @property
-    def sta_scores(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
-    @property
-    def poses(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+    @_builtins.property
+    def atrium_signal(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def sta_scores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def poses(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """Six numbers a frame: the 2 x 3 matrix from the crop, as a square of side 1, to the frame."""
 
-    @property
-    def frozen_frames(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+    @_builtins.property
+    def frozen_frames(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The numbers of the frames that a frozen camera repeated."""
 
-    @property
-    def ventricle(self) -> global___Beats: ...
-    @property
-    def atrium(self) -> global___Beats:
+    @_builtins.property
+    def ventricle(self) -> Global___Beats: ...
+    @_builtins.property
+    def atrium(self) -> Global___Beats:
         """Empty where the atrium is not seen apart."""
 
-    @property
-    def atrium_poses(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+    @_builtins.property
+    def atrium_poses(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """As poses, for the atrium's crop. Empty where it has none."""
 
-    @property
-    def guide_polygon(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+    @_builtins.property
+    def guide_polygon(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The ventricle's outline in the guide frame: x and y in turn."""
 
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        times_s: collections.abc.Iterable[builtins.float] | None = ...,
-        height_px: builtins.int = ...,
-        width_px: builtins.int = ...,
-        um_per_px: builtins.float | None = ...,
-        temperature_c: builtins.float | None = ...,
-        truncated: builtins.bool = ...,
-        moved: builtins.bool = ...,
-        activity: global___Activity.ValueType = ...,
-        heart_signal: collections.abc.Iterable[builtins.float] | None = ...,
-        atrium_signal: collections.abc.Iterable[builtins.float] | None = ...,
-        sta_scores: collections.abc.Iterable[builtins.float] | None = ...,
-        guide_frame: builtins.int | None = ...,
-        guide_confidence: builtins.float = ...,
-        poses: collections.abc.Iterable[builtins.float] | None = ...,
-        frozen_frames: collections.abc.Iterable[builtins.int] | None = ...,
-        heart_count: builtins.int | None = ...,
-        x_px: builtins.float | None = ...,
-        y_px: builtins.float | None = ...,
-        ventricle: global___Beats | None = ...,
-        atrium: global___Beats | None = ...,
-        alternans: builtins.bool = ...,
-        guide_beats: builtins.bool = ...,
-        outlined: builtins.bool = ...,
-        pixel_aspect: builtins.float = ...,
-        atrium_poses: collections.abc.Iterable[builtins.float] | None = ...,
-        guide_polygon: collections.abc.Iterable[builtins.float] | None = ...,
+        name: _builtins.str = ...,
+        times_s: _abc.Iterable[_builtins.float] | None = ...,
+        height_px: _builtins.int = ...,
+        width_px: _builtins.int = ...,
+        um_per_px: _builtins.float | None = ...,
+        temperature_c: _builtins.float | None = ...,
+        truncated: _builtins.bool = ...,
+        moved: _builtins.bool = ...,
+        activity: Global___Activity.ValueType = ...,
+        heart_signal: _abc.Iterable[_builtins.float] | None = ...,
+        atrium_signal: _abc.Iterable[_builtins.float] | None = ...,
+        sta_scores: _abc.Iterable[_builtins.float] | None = ...,
+        guide_frame: _builtins.int | None = ...,
+        guide_confidence: _builtins.float = ...,
+        poses: _abc.Iterable[_builtins.float] | None = ...,
+        frozen_frames: _abc.Iterable[_builtins.int] | None = ...,
+        heart_count: _builtins.int | None = ...,
+        x_px: _builtins.float | None = ...,
+        y_px: _builtins.float | None = ...,
+        ventricle: Global___Beats | None = ...,
+        atrium: Global___Beats | None = ...,
+        alternans: _builtins.bool = ...,
+        guide_beats: _builtins.bool = ...,
+        outlined: _builtins.bool = ...,
+        pixel_aspect: _builtins.float = ...,
+        atrium_poses: _abc.Iterable[_builtins.float] | None = ...,
+        guide_polygon: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "_x_px", b"_x_px", "_y_px", b"_y_px", "atrium", b"atrium", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "temperature_c", b"temperature_c", "um_per_px", b"um_per_px", "ventricle", b"ventricle", "x_px", b"x_px", "y_px", b"y_px"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "_x_px", b"_x_px", "_y_px", b"_y_px", "activity", b"activity", "alternans", b"alternans", "atrium", b"atrium", "atrium_poses", b"atrium_poses", "atrium_signal", b"atrium_signal", "frozen_frames", b"frozen_frames", "guide_beats", b"guide_beats", "guide_confidence", b"guide_confidence", "guide_frame", b"guide_frame", "guide_polygon", b"guide_polygon", "heart_count", b"heart_count", "heart_signal", b"heart_signal", "height_px", b"height_px", "moved", b"moved", "name", b"name", "outlined", b"outlined", "pixel_aspect", b"pixel_aspect", "poses", b"poses", "sta_scores", b"sta_scores", "temperature_c", b"temperature_c", "times_s", b"times_s", "truncated", b"truncated", "um_per_px", b"um_per_px", "ventricle", b"ventricle", "width_px", b"width_px", "x_px", b"x_px", "y_px", b"y_px"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_guide_frame", b"_guide_frame"]) -> typing.Literal["guide_frame"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_heart_count", b"_heart_count"]) -> typing.Literal["heart_count"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_temperature_c", b"_temperature_c"]) -> typing.Literal["temperature_c"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_um_per_px", b"_um_per_px"]) -> typing.Literal["um_per_px"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_x_px", b"_x_px"]) -> typing.Literal["x_px"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_y_px", b"_y_px"]) -> typing.Literal["y_px"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "_x_px", b"_x_px", "_y_px", b"_y_px", "atrium", b"atrium", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "temperature_c", b"temperature_c", "um_per_px", b"um_per_px", "ventricle", b"ventricle", "x_px", b"x_px", "y_px", b"y_px"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_temperature_c", b"_temperature_c", "_um_per_px", b"_um_per_px", "_x_px", b"_x_px", "_y_px", b"_y_px", "activity", b"activity", "alternans", b"alternans", "atrium", b"atrium", "atrium_poses", b"atrium_poses", "atrium_signal", b"atrium_signal", "frozen_frames", b"frozen_frames", "guide_beats", b"guide_beats", "guide_confidence", b"guide_confidence", "guide_frame", b"guide_frame", "guide_polygon", b"guide_polygon", "heart_count", b"heart_count", "heart_signal", b"heart_signal", "height_px", b"height_px", "moved", b"moved", "name", b"name", "outlined", b"outlined", "pixel_aspect", b"pixel_aspect", "poses", b"poses", "sta_scores", b"sta_scores", "temperature_c", b"temperature_c", "times_s", b"times_s", "truncated", b"truncated", "um_per_px", b"um_per_px", "ventricle", b"ventricle", "width_px", b"width_px", "x_px", b"x_px", "y_px", b"y_px"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__guide_frame: _TypeAlias = _typing.Literal["guide_frame"]  # noqa: Y015
+    _WhichOneofArgType__guide_frame: _TypeAlias = _typing.Literal["_guide_frame", b"_guide_frame"]  # noqa: Y015
+    _WhichOneofReturnType__heart_count: _TypeAlias = _typing.Literal["heart_count"]  # noqa: Y015
+    _WhichOneofArgType__heart_count: _TypeAlias = _typing.Literal["_heart_count", b"_heart_count"]  # noqa: Y015
+    _WhichOneofReturnType__temperature_c: _TypeAlias = _typing.Literal["temperature_c"]  # noqa: Y015
+    _WhichOneofArgType__temperature_c: _TypeAlias = _typing.Literal["_temperature_c", b"_temperature_c"]  # noqa: Y015
+    _WhichOneofReturnType__um_per_px: _TypeAlias = _typing.Literal["um_per_px"]  # noqa: Y015
+    _WhichOneofArgType__um_per_px: _TypeAlias = _typing.Literal["_um_per_px", b"_um_per_px"]  # noqa: Y015
+    _WhichOneofReturnType__x_px: _TypeAlias = _typing.Literal["x_px"]  # noqa: Y015
+    _WhichOneofArgType__x_px: _TypeAlias = _typing.Literal["_x_px", b"_x_px"]  # noqa: Y015
+    _WhichOneofReturnType__y_px: _TypeAlias = _typing.Literal["y_px"]  # noqa: Y015
+    _WhichOneofArgType__y_px: _TypeAlias = _typing.Literal["_y_px", b"_y_px"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__guide_frame) -> _WhichOneofReturnType__guide_frame | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__heart_count) -> _WhichOneofReturnType__heart_count | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__temperature_c) -> _WhichOneofReturnType__temperature_c | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__um_per_px) -> _WhichOneofReturnType__um_per_px | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__x_px) -> _WhichOneofReturnType__x_px | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__y_px) -> _WhichOneofReturnType__y_px | None: ...
 
-global___Observation = Observation
+Global___Observation: _TypeAlias = Observation  # noqa: Y015
 
-@typing.final
-class Crop(google.protobuf.message.Message):
+@_typing.final
+class Crop(_message.Message):
     """A chamber in every frame, and its coverage (0 to 255) in the guide frame."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    FRAMES_FIELD_NUMBER: builtins.int
-    GUIDE_FRAME_FIELD_NUMBER: builtins.int
-    GUIDE_MASK_FIELD_NUMBER: builtins.int
-    KEY_FRAMES_FIELD_NUMBER: builtins.int
-    STRIDE_FIELD_NUMBER: builtins.int
-    BLURRED_FIELD_NUMBER: builtins.int
-    PROPOSED_FIELD_NUMBER: builtins.int
-    guide_frame: builtins.int
-    key_frames: builtins.int
+    FRAMES_FIELD_NUMBER: _builtins.int
+    GUIDE_FRAME_FIELD_NUMBER: _builtins.int
+    GUIDE_MASK_FIELD_NUMBER: _builtins.int
+    KEY_FRAMES_FIELD_NUMBER: _builtins.int
+    STRIDE_FIELD_NUMBER: _builtins.int
+    BLURRED_FIELD_NUMBER: _builtins.int
+    PROPOSED_FIELD_NUMBER: _builtins.int
+    guide_frame: _builtins.int
+    key_frames: _builtins.int
     """Of each 256 frames. At 0 the network sees every frame in every view."""
-    stride: builtins.int
+    stride: _builtins.int
     """How many frames in a row are averaged into one."""
-    proposed: builtins.bool
+    proposed: _builtins.bool
     """Whether the guide is the finder's outline of the full chamber, and not a user's."""
-    @property
-    def frames(self) -> global___Images: ...
-    @property
-    def guide_mask(self) -> global___Images: ...
-    @property
-    def blurred(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+    @_builtins.property
+    def frames(self) -> Global___Images: ...
+    @_builtins.property
+    def guide_mask(self) -> Global___Images: ...
+    @_builtins.property
+    def blurred(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The frames that are out of focus."""
 
     def __init__(
         self,
         *,
-        frames: global___Images | None = ...,
-        guide_frame: builtins.int = ...,
-        guide_mask: global___Images | None = ...,
-        key_frames: builtins.int = ...,
-        stride: builtins.int = ...,
-        blurred: collections.abc.Iterable[builtins.int] | None = ...,
-        proposed: builtins.bool = ...,
+        frames: Global___Images | None = ...,
+        guide_frame: _builtins.int = ...,
+        guide_mask: Global___Images | None = ...,
+        key_frames: _builtins.int = ...,
+        stride: _builtins.int = ...,
+        blurred: _abc.Iterable[_builtins.int] | None = ...,
+        proposed: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["frames", b"frames", "guide_mask", b"guide_mask"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["blurred", b"blurred", "frames", b"frames", "guide_frame", b"guide_frame", "guide_mask", b"guide_mask", "key_frames", b"key_frames", "proposed", b"proposed", "stride", b"stride"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["frames", b"frames", "guide_mask", b"guide_mask"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blurred", b"blurred", "frames", b"frames", "guide_frame", b"guide_frame", "guide_mask", b"guide_mask", "key_frames", b"key_frames", "proposed", b"proposed", "stride", b"stride"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Crop = Crop
+Global___Crop: _TypeAlias = Crop  # noqa: Y015
 
-@typing.final
-class Tracking(google.protobuf.message.Message):
+@_typing.final
+class Tracking(_message.Message):
     """A chamber's coverage (0 to 255) of the crop in every frame."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MASKS_FIELD_NUMBER: builtins.int
-    CONFIDENCE_FIELD_NUMBER: builtins.int
-    KEY_FRAME_COUNT_FIELD_NUMBER: builtins.int
-    DISAGREEMENT_FIELD_NUMBER: builtins.int
-    RETURN_ERROR_FIELD_NUMBER: builtins.int
-    key_frame_count: builtins.int
+    MASKS_FIELD_NUMBER: _builtins.int
+    CONFIDENCE_FIELD_NUMBER: _builtins.int
+    KEY_FRAME_COUNT_FIELD_NUMBER: _builtins.int
+    DISAGREEMENT_FIELD_NUMBER: _builtins.int
+    RETURN_ERROR_FIELD_NUMBER: _builtins.int
+    key_frame_count: _builtins.int
     """How many frames the network saw. The other masks are means of theirs."""
-    disagreement: builtins.float
+    disagreement: _builtins.float
     """By what share the area in one view differs from the mean of several."""
-    return_error: builtins.float
+    return_error: _builtins.float
     """By what share the guide's area is missed, when the emptiest outline is carried back to it."""
-    @property
-    def masks(self) -> global___Images: ...
-    @property
-    def confidence(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+    @_builtins.property
+    def masks(self) -> Global___Images: ...
+    @_builtins.property
+    def confidence(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The expected IoU with the true outline."""
 
     def __init__(
         self,
         *,
-        masks: global___Images | None = ...,
-        confidence: collections.abc.Iterable[builtins.float] | None = ...,
-        key_frame_count: builtins.int = ...,
-        disagreement: builtins.float = ...,
-        return_error: builtins.float = ...,
+        masks: Global___Images | None = ...,
+        confidence: _abc.Iterable[_builtins.float] | None = ...,
+        key_frame_count: _builtins.int = ...,
+        disagreement: _builtins.float = ...,
+        return_error: _builtins.float = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["masks", b"masks"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["confidence", b"confidence", "disagreement", b"disagreement", "key_frame_count", b"key_frame_count", "masks", b"masks", "return_error", b"return_error"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["masks", b"masks"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["confidence", b"confidence", "disagreement", b"disagreement", "key_frame_count", b"key_frame_count", "masks", b"masks", "return_error", b"return_error"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Tracking = Tracking
+Global___Tracking: _TypeAlias = Tracking  # noqa: Y015
 
-@typing.final
-class Window(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Window(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    X_PX_FIELD_NUMBER: builtins.int
-    Y_PX_FIELD_NUMBER: builtins.int
-    SIDE_PX_FIELD_NUMBER: builtins.int
-    x_px: builtins.float
-    y_px: builtins.float
-    side_px: builtins.float
+    X_PX_FIELD_NUMBER: _builtins.int
+    Y_PX_FIELD_NUMBER: _builtins.int
+    SIDE_PX_FIELD_NUMBER: _builtins.int
+    x_px: _builtins.float
+    y_px: _builtins.float
+    side_px: _builtins.float
     def __init__(
         self,
         *,
-        x_px: builtins.float = ...,
-        y_px: builtins.float = ...,
-        side_px: builtins.float = ...,
+        x_px: _builtins.float = ...,
+        y_px: _builtins.float = ...,
+        side_px: _builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["side_px", b"side_px", "x_px", b"x_px", "y_px", b"y_px"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["side_px", b"side_px", "x_px", b"x_px", "y_px", b"y_px"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Window = Window
+Global___Window: _TypeAlias = Window  # noqa: Y015
 
-@typing.final
-class Preview(google.protobuf.message.Message):
+@_typing.final
+class Preview(_message.Message):
     """Some frames in colour, for pictures."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    JPEGS_FIELD_NUMBER: builtins.int
-    INDEXES_FIELD_NUMBER: builtins.int
-    WINDOW_FIELD_NUMBER: builtins.int
-    MMODE_FIELD_NUMBER: builtins.int
-    START_FIELD_NUMBER: builtins.int
-    start: builtins.int
+    JPEGS_FIELD_NUMBER: _builtins.int
+    INDEXES_FIELD_NUMBER: _builtins.int
+    WINDOW_FIELD_NUMBER: _builtins.int
+    MMODE_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    start: _builtins.int
     """The frame from which the page shows its usual beats."""
-    @property
-    def jpegs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]: ...
-    @property
-    def indexes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
-    @property
-    def window(self) -> global___Window:
+    @_builtins.property
+    def jpegs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    @_builtins.property
+    def indexes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def window(self) -> Global___Window:
         """Its centre and side, in the terms of the ventricle's crop as a square of side 1."""
 
-    @property
-    def mmode(self) -> global___Images:
+    @_builtins.property
+    def mmode(self) -> Global___Images:
         """A cut along the ventricle's minor axis, with a column for each frame."""
 
     def __init__(
         self,
         *,
-        jpegs: collections.abc.Iterable[builtins.bytes] | None = ...,
-        indexes: collections.abc.Iterable[builtins.int] | None = ...,
-        window: global___Window | None = ...,
-        mmode: global___Images | None = ...,
-        start: builtins.int = ...,
+        jpegs: _abc.Iterable[_builtins.bytes] | None = ...,
+        indexes: _abc.Iterable[_builtins.int] | None = ...,
+        window: Global___Window | None = ...,
+        mmode: Global___Images | None = ...,
+        start: _builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["mmode", b"mmode", "window", b"window"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["indexes", b"indexes", "jpegs", b"jpegs", "mmode", b"mmode", "start", b"start", "window", b"window"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["mmode", b"mmode", "window", b"window"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["indexes", b"indexes", "jpegs", b"jpegs", "mmode", b"mmode", "start", b"start", "window", b"window"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Preview = Preview
+Global___Preview: _TypeAlias = Preview  # noqa: Y015

@@ -3,65 +3,79 @@
 isort:skip_file
 What a user sends: a recording and how to read it."""
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.message
-import typing
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class File(google.protobuf.message.Message):
+DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class File(_message.Message):
     """A small file, whole."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    CONTENT_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    content: builtins.bytes
+    NAME_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    content: _builtins.bytes
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        content: builtins.bytes = ...,
+        name: _builtins.str = ...,
+        content: _builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["content", b"content", "name", b"name"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___File = File
+Global___File: _TypeAlias = File  # noqa: Y015
 
-@typing.final
-class Chunk(google.protobuf.message.Message):
+@_typing.final
+class Chunk(_message.Message):
     """A piece of a file, of at most 1 MB. A file's pieces come in order, each with the file's name."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    FILE_NAME_FIELD_NUMBER: builtins.int
-    DATA_FIELD_NUMBER: builtins.int
-    file_name: builtins.str
-    data: builtins.bytes
+    FILE_NAME_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    file_name: _builtins.str
+    data: _builtins.bytes
     def __init__(
         self,
         *,
-        file_name: builtins.str = ...,
-        data: builtins.bytes = ...,
+        file_name: _builtins.str = ...,
+        data: _builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["data", b"data", "file_name", b"file_name"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "file_name", b"file_name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Chunk = Chunk
+Global___Chunk: _TypeAlias = Chunk  # noqa: Y015
 
-@typing.final
-class Source(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Source(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    URIS_FIELD_NUMBER: builtins.int
-    name: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    URIS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
     """What to call it in results. The default is the file's or folder's name."""
-    @property
-    def uris(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def uris(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """file:// URIs under a root that the operator allowed: one file, one folder, or the frames of
         one series. Leave empty to stream chunks: one file, or a file for each frame.
         """
@@ -69,107 +83,131 @@ class Source(google.protobuf.message.Message):
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        uris: collections.abc.Iterable[builtins.str] | None = ...,
+        name: _builtins.str = ...,
+        uris: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name", "uris", b"uris"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "uris", b"uris"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Source = Source
+Global___Source: _TypeAlias = Source  # noqa: Y015
 
-@typing.final
-class Correction(google.protobuf.message.Message):
+@_typing.final
+class Correction(_message.Message):
     """A reviewer's word on the heart at this place, which may be one that was missed."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    X_PX_FIELD_NUMBER: builtins.int
-    Y_PX_FIELD_NUMBER: builtins.int
-    GUIDE_FIELD_NUMBER: builtins.int
-    x_px: builtins.float
-    y_px: builtins.float
-    @property
-    def guide(self) -> global___File:
+    X_PX_FIELD_NUMBER: _builtins.int
+    Y_PX_FIELD_NUMBER: _builtins.int
+    GUIDE_FIELD_NUMBER: _builtins.int
+    x_px: _builtins.float
+    y_px: _builtins.float
+    @_builtins.property
+    def guide(self) -> Global___File:
         """Without one, there is no such heart."""
 
     def __init__(
         self,
         *,
-        x_px: builtins.float | None = ...,
-        y_px: builtins.float | None = ...,
-        guide: global___File | None = ...,
+        x_px: _builtins.float | None = ...,
+        y_px: _builtins.float | None = ...,
+        guide: Global___File | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_x_px", b"_x_px", "_y_px", b"_y_px", "guide", b"guide", "x_px", b"x_px", "y_px", b"y_px"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_x_px", b"_x_px", "_y_px", b"_y_px", "guide", b"guide", "x_px", b"x_px", "y_px", b"y_px"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_x_px", b"_x_px"]) -> typing.Literal["x_px"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_y_px", b"_y_px"]) -> typing.Literal["y_px"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_x_px", b"_x_px", "_y_px", b"_y_px", "guide", b"guide", "x_px", b"x_px", "y_px", b"y_px"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_x_px", b"_x_px", "_y_px", b"_y_px", "guide", b"guide", "x_px", b"x_px", "y_px", b"y_px"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__x_px: _TypeAlias = _typing.Literal["x_px"]  # noqa: Y015
+    _WhichOneofArgType__x_px: _TypeAlias = _typing.Literal["_x_px", b"_x_px"]  # noqa: Y015
+    _WhichOneofReturnType__y_px: _TypeAlias = _typing.Literal["y_px"]  # noqa: Y015
+    _WhichOneofArgType__y_px: _TypeAlias = _typing.Literal["_y_px", b"_y_px"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__x_px) -> _WhichOneofReturnType__x_px | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__y_px) -> _WhichOneofReturnType__y_px | None: ...
 
-global___Correction = Correction
+Global___Correction: _TypeAlias = Correction  # noqa: Y015
 
-@typing.final
-class Settings(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Settings(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    FPS_FIELD_NUMBER: builtins.int
-    UM_PER_PX_FIELD_NUMBER: builtins.int
-    GUIDE_FIELD_NUMBER: builtins.int
-    GUIDE_FRAME_FIELD_NUMBER: builtins.int
-    CHANNEL_FIELD_NUMBER: builtins.int
-    PLANE_FIELD_NUMBER: builtins.int
-    POSITION_FIELD_NUMBER: builtins.int
-    MEDIA_FIELD_NUMBER: builtins.int
-    RHYTHM_ONLY_FIELD_NUMBER: builtins.int
-    EVERY_FRAME_FIELD_NUMBER: builtins.int
-    CORRECTIONS_FIELD_NUMBER: builtins.int
-    fps: builtins.float
+    FPS_FIELD_NUMBER: _builtins.int
+    UM_PER_PX_FIELD_NUMBER: _builtins.int
+    GUIDE_FIELD_NUMBER: _builtins.int
+    GUIDE_FRAME_FIELD_NUMBER: _builtins.int
+    CHANNEL_FIELD_NUMBER: _builtins.int
+    PLANE_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    MEDIA_FIELD_NUMBER: _builtins.int
+    RHYTHM_ONLY_FIELD_NUMBER: _builtins.int
+    EVERY_FRAME_FIELD_NUMBER: _builtins.int
+    CORRECTIONS_FIELD_NUMBER: _builtins.int
+    fps: _builtins.float
     """Overrides the recording's own time base."""
-    um_per_px: builtins.float
-    guide_frame: builtins.int
+    um_per_px: _builtins.float
+    guide_frame: _builtins.int
     """Counts from 0, as do the next three."""
-    channel: builtins.int
-    plane: builtins.int
-    position: builtins.int
-    media: builtins.bool
+    channel: _builtins.int
+    plane: _builtins.int
+    position: _builtins.int
+    media: _builtins.bool
     """Also draw the three GIFs."""
-    rhythm_only: builtins.bool
+    rhythm_only: _builtins.bool
     """No outlines and no networks: the rhythm alone."""
-    every_frame: builtins.bool
+    every_frame: _builtins.bool
     """Outline every frame in every view, and not key frames alone: some thirty times the work."""
-    @property
-    def guide(self) -> global___File:
+    @_builtins.property
+    def guide(self) -> Global___File:
         """The ventricle's outline, the atrium's or both: LabelMe JSON, an ImageJ ROI or a mask image."""
 
-    @property
-    def corrections(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Correction]: ...
+    @_builtins.property
+    def corrections(self) -> _containers.RepeatedCompositeFieldContainer[Global___Correction]: ...
     def __init__(
         self,
         *,
-        fps: builtins.float | None = ...,
-        um_per_px: builtins.float | None = ...,
-        guide: global___File | None = ...,
-        guide_frame: builtins.int | None = ...,
-        channel: builtins.int | None = ...,
-        plane: builtins.int | None = ...,
-        position: builtins.int | None = ...,
-        media: builtins.bool = ...,
-        rhythm_only: builtins.bool = ...,
-        every_frame: builtins.bool = ...,
-        corrections: collections.abc.Iterable[global___Correction] | None = ...,
+        fps: _builtins.float | None = ...,
+        um_per_px: _builtins.float | None = ...,
+        guide: Global___File | None = ...,
+        guide_frame: _builtins.int | None = ...,
+        channel: _builtins.int | None = ...,
+        plane: _builtins.int | None = ...,
+        position: _builtins.int | None = ...,
+        media: _builtins.bool = ...,
+        rhythm_only: _builtins.bool = ...,
+        every_frame: _builtins.bool = ...,
+        corrections: _abc.Iterable[Global___Correction] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_channel", b"_channel", "_fps", b"_fps", "_guide_frame", b"_guide_frame", "_plane", b"_plane", "_position", b"_position", "_um_per_px", b"_um_per_px", "channel", b"channel", "fps", b"fps", "guide", b"guide", "guide_frame", b"guide_frame", "plane", b"plane", "position", b"position", "um_per_px", b"um_per_px"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_channel", b"_channel", "_fps", b"_fps", "_guide_frame", b"_guide_frame", "_plane", b"_plane", "_position", b"_position", "_um_per_px", b"_um_per_px", "channel", b"channel", "corrections", b"corrections", "every_frame", b"every_frame", "fps", b"fps", "guide", b"guide", "guide_frame", b"guide_frame", "media", b"media", "plane", b"plane", "position", b"position", "rhythm_only", b"rhythm_only", "um_per_px", b"um_per_px"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_channel", b"_channel"]) -> typing.Literal["channel"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_fps", b"_fps"]) -> typing.Literal["fps"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_guide_frame", b"_guide_frame"]) -> typing.Literal["guide_frame"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_plane", b"_plane"]) -> typing.Literal["plane"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_position", b"_position"]) -> typing.Literal["position"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_um_per_px", b"_um_per_px"]) -> typing.Literal["um_per_px"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_fps", b"_fps", "_guide_frame", b"_guide_frame", "_plane", b"_plane", "_position", b"_position", "_um_per_px", b"_um_per_px", "channel", b"channel", "fps", b"fps", "guide", b"guide", "guide_frame", b"guide_frame", "plane", b"plane", "position", b"position", "um_per_px", b"um_per_px"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_channel", b"_channel", "_fps", b"_fps", "_guide_frame", b"_guide_frame", "_plane", b"_plane", "_position", b"_position", "_um_per_px", b"_um_per_px", "channel", b"channel", "corrections", b"corrections", "every_frame", b"every_frame", "fps", b"fps", "guide", b"guide", "guide_frame", b"guide_frame", "media", b"media", "plane", b"plane", "position", b"position", "rhythm_only", b"rhythm_only", "um_per_px", b"um_per_px"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__channel: _TypeAlias = _typing.Literal["channel"]  # noqa: Y015
+    _WhichOneofArgType__channel: _TypeAlias = _typing.Literal["_channel", b"_channel"]  # noqa: Y015
+    _WhichOneofReturnType__fps: _TypeAlias = _typing.Literal["fps"]  # noqa: Y015
+    _WhichOneofArgType__fps: _TypeAlias = _typing.Literal["_fps", b"_fps"]  # noqa: Y015
+    _WhichOneofReturnType__guide_frame: _TypeAlias = _typing.Literal["guide_frame"]  # noqa: Y015
+    _WhichOneofArgType__guide_frame: _TypeAlias = _typing.Literal["_guide_frame", b"_guide_frame"]  # noqa: Y015
+    _WhichOneofReturnType__plane: _TypeAlias = _typing.Literal["plane"]  # noqa: Y015
+    _WhichOneofArgType__plane: _TypeAlias = _typing.Literal["_plane", b"_plane"]  # noqa: Y015
+    _WhichOneofReturnType__position: _TypeAlias = _typing.Literal["position"]  # noqa: Y015
+    _WhichOneofArgType__position: _TypeAlias = _typing.Literal["_position", b"_position"]  # noqa: Y015
+    _WhichOneofReturnType__um_per_px: _TypeAlias = _typing.Literal["um_per_px"]  # noqa: Y015
+    _WhichOneofArgType__um_per_px: _TypeAlias = _typing.Literal["_um_per_px", b"_um_per_px"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__channel) -> _WhichOneofReturnType__channel | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fps) -> _WhichOneofReturnType__fps | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__guide_frame) -> _WhichOneofReturnType__guide_frame | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__plane) -> _WhichOneofReturnType__plane | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__position) -> _WhichOneofReturnType__position | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__um_per_px) -> _WhichOneofReturnType__um_per_px | None: ...
 
-global___Settings = Settings
+Global___Settings: _TypeAlias = Settings  # noqa: Y015

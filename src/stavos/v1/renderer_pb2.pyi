@@ -3,189 +3,223 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.message
-import stavos.v1.blastocyst_pb2
-import stavos.v1.observation_pb2
-import stavos.v1.recording_pb2
-import stavos.v1.results_pb2
-import stavos.v1.screen_pb2
-import typing
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from stavos.v1 import blastocyst_pb2 as _blastocyst_pb2
+from stavos.v1 import observation_pb2 as _observation_pb2
+from stavos.v1 import recording_pb2 as _recording_pb2
+from stavos.v1 import results_pb2 as _results_pb2
+from stavos.v1 import screen_pb2 as _screen_pb2
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class Provenance(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
-    INPUT_SHA256_FIELD_NUMBER: builtins.int
-    MODEL_SHA256_FIELD_NUMBER: builtins.int
-    FINDER_SHA256_FIELD_NUMBER: builtins.int
-    input_sha256: builtins.str
-    model_sha256: builtins.str
-    finder_sha256: builtins.str
+@_typing.final
+class Provenance(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INPUT_SHA256_FIELD_NUMBER: _builtins.int
+    MODEL_SHA256_FIELD_NUMBER: _builtins.int
+    FINDER_SHA256_FIELD_NUMBER: _builtins.int
+    input_sha256: _builtins.str
+    model_sha256: _builtins.str
+    finder_sha256: _builtins.str
     def __init__(
         self,
         *,
-        input_sha256: builtins.str = ...,
-        model_sha256: builtins.str = ...,
-        finder_sha256: builtins.str = ...,
+        input_sha256: _builtins.str = ...,
+        model_sha256: _builtins.str = ...,
+        finder_sha256: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["finder_sha256", b"finder_sha256", "input_sha256", b"input_sha256", "model_sha256", b"model_sha256"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["finder_sha256", b"finder_sha256", "input_sha256", b"input_sha256", "model_sha256", b"model_sha256"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Provenance = Provenance
+Global___Provenance: _TypeAlias = Provenance  # noqa: Y015
 
-@typing.final
-class Examined(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Examined(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    OBSERVATION_FIELD_NUMBER: builtins.int
-    TRACKING_FIELD_NUMBER: builtins.int
-    PREVIEW_FIELD_NUMBER: builtins.int
-    MEASUREMENTS_FIELD_NUMBER: builtins.int
-    ATRIUM_TRACKING_FIELD_NUMBER: builtins.int
-    @property
-    def observation(self) -> stavos.v1.observation_pb2.Observation: ...
-    @property
-    def tracking(self) -> stavos.v1.observation_pb2.Tracking: ...
-    @property
-    def preview(self) -> stavos.v1.observation_pb2.Preview: ...
-    @property
-    def measurements(self) -> stavos.v1.results_pb2.Measurements: ...
-    @property
-    def atrium_tracking(self) -> stavos.v1.observation_pb2.Tracking: ...
+    OBSERVATION_FIELD_NUMBER: _builtins.int
+    TRACKING_FIELD_NUMBER: _builtins.int
+    PREVIEW_FIELD_NUMBER: _builtins.int
+    MEASUREMENTS_FIELD_NUMBER: _builtins.int
+    ATRIUM_TRACKING_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def observation(self) -> _observation_pb2.Observation: ...
+    @_builtins.property
+    def tracking(self) -> _observation_pb2.Tracking: ...
+    @_builtins.property
+    def preview(self) -> _observation_pb2.Preview: ...
+    @_builtins.property
+    def measurements(self) -> _results_pb2.Measurements: ...
+    @_builtins.property
+    def atrium_tracking(self) -> _observation_pb2.Tracking: ...
     def __init__(
         self,
         *,
-        observation: stavos.v1.observation_pb2.Observation | None = ...,
-        tracking: stavos.v1.observation_pb2.Tracking | None = ...,
-        preview: stavos.v1.observation_pb2.Preview | None = ...,
-        measurements: stavos.v1.results_pb2.Measurements | None = ...,
-        atrium_tracking: stavos.v1.observation_pb2.Tracking | None = ...,
+        observation: _observation_pb2.Observation | None = ...,
+        tracking: _observation_pb2.Tracking | None = ...,
+        preview: _observation_pb2.Preview | None = ...,
+        measurements: _results_pb2.Measurements | None = ...,
+        atrium_tracking: _observation_pb2.Tracking | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["atrium_tracking", b"atrium_tracking", "measurements", b"measurements", "observation", b"observation", "preview", b"preview", "tracking", b"tracking"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["atrium_tracking", b"atrium_tracking", "measurements", b"measurements", "observation", b"observation", "preview", b"preview", "tracking", b"tracking"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["atrium_tracking", b"atrium_tracking", "measurements", b"measurements", "observation", b"observation", "preview", b"preview", "tracking", b"tracking"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["atrium_tracking", b"atrium_tracking", "measurements", b"measurements", "observation", b"observation", "preview", b"preview", "tracking", b"tracking"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Examined = Examined
+Global___Examined: _TypeAlias = Examined  # noqa: Y015
 
-@typing.final
-class RenderRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RenderRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    HEARTS_FIELD_NUMBER: builtins.int
-    SETTINGS_FIELD_NUMBER: builtins.int
-    PROVENANCE_FIELD_NUMBER: builtins.int
-    @property
-    def hearts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Examined]: ...
-    @property
-    def settings(self) -> stavos.v1.recording_pb2.Settings: ...
-    @property
-    def provenance(self) -> global___Provenance: ...
+    HEARTS_FIELD_NUMBER: _builtins.int
+    SETTINGS_FIELD_NUMBER: _builtins.int
+    PROVENANCE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def hearts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Examined]: ...
+    @_builtins.property
+    def settings(self) -> _recording_pb2.Settings: ...
+    @_builtins.property
+    def provenance(self) -> Global___Provenance: ...
     def __init__(
         self,
         *,
-        hearts: collections.abc.Iterable[global___Examined] | None = ...,
-        settings: stavos.v1.recording_pb2.Settings | None = ...,
-        provenance: global___Provenance | None = ...,
+        hearts: _abc.Iterable[Global___Examined] | None = ...,
+        settings: _recording_pb2.Settings | None = ...,
+        provenance: Global___Provenance | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["provenance", b"provenance", "settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["hearts", b"hearts", "provenance", b"provenance", "settings", b"settings"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["provenance", b"provenance", "settings", b"settings"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hearts", b"hearts", "provenance", b"provenance", "settings", b"settings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RenderRequest = RenderRequest
+Global___RenderRequest: _TypeAlias = RenderRequest  # noqa: Y015
 
-@typing.final
-class RenderResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RenderResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    FILES_FIELD_NUMBER: builtins.int
-    @property
-    def files(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[stavos.v1.recording_pb2.File]: ...
+    FILES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[_recording_pb2.File]: ...
     def __init__(
         self,
         *,
-        files: collections.abc.Iterable[stavos.v1.recording_pb2.File] | None = ...,
+        files: _abc.Iterable[_recording_pb2.File] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["files", b"files"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RenderResponse = RenderResponse
+Global___RenderResponse: _TypeAlias = RenderResponse  # noqa: Y015
 
-@typing.final
-class RenderScreenRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RenderScreenRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PLATE_FIELD_NUMBER: builtins.int
-    STATISTICS_FIELD_NUMBER: builtins.int
-    @property
-    def plate(self) -> stavos.v1.screen_pb2.Plate: ...
-    @property
-    def statistics(self) -> stavos.v1.screen_pb2.Statistics: ...
+    PLATE_FIELD_NUMBER: _builtins.int
+    STATISTICS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def plate(self) -> _screen_pb2.Plate: ...
+    @_builtins.property
+    def statistics(self) -> _screen_pb2.Statistics: ...
     def __init__(
         self,
         *,
-        plate: stavos.v1.screen_pb2.Plate | None = ...,
-        statistics: stavos.v1.screen_pb2.Statistics | None = ...,
+        plate: _screen_pb2.Plate | None = ...,
+        statistics: _screen_pb2.Statistics | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["plate", b"plate", "statistics", b"statistics"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["plate", b"plate", "statistics", b"statistics"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["plate", b"plate", "statistics", b"statistics"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["plate", b"plate", "statistics", b"statistics"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RenderScreenRequest = RenderScreenRequest
+Global___RenderScreenRequest: _TypeAlias = RenderScreenRequest  # noqa: Y015
 
-@typing.final
-class RenderScreenResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RenderScreenResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    FILES_FIELD_NUMBER: builtins.int
-    @property
-    def files(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[stavos.v1.recording_pb2.File]: ...
+    FILES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[_recording_pb2.File]: ...
     def __init__(
         self,
         *,
-        files: collections.abc.Iterable[stavos.v1.recording_pb2.File] | None = ...,
+        files: _abc.Iterable[_recording_pb2.File] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["files", b"files"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RenderScreenResponse = RenderScreenResponse
+Global___RenderScreenResponse: _TypeAlias = RenderScreenResponse  # noqa: Y015
 
-@typing.final
-class RenderBlastocystRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RenderBlastocystRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    IMAGE_FIELD_NUMBER: builtins.int
-    LABELS_FIELD_NUMBER: builtins.int
-    MORPHOLOGY_FIELD_NUMBER: builtins.int
-    @property
-    def image(self) -> stavos.v1.recording_pb2.File: ...
-    @property
-    def labels(self) -> stavos.v1.observation_pb2.Images: ...
-    @property
-    def morphology(self) -> stavos.v1.blastocyst_pb2.Morphology: ...
+    IMAGE_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    MORPHOLOGY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def image(self) -> _recording_pb2.File: ...
+    @_builtins.property
+    def labels(self) -> _observation_pb2.Images: ...
+    @_builtins.property
+    def morphology(self) -> _blastocyst_pb2.Morphology: ...
     def __init__(
         self,
         *,
-        image: stavos.v1.recording_pb2.File | None = ...,
-        labels: stavos.v1.observation_pb2.Images | None = ...,
-        morphology: stavos.v1.blastocyst_pb2.Morphology | None = ...,
+        image: _recording_pb2.File | None = ...,
+        labels: _observation_pb2.Images | None = ...,
+        morphology: _blastocyst_pb2.Morphology | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["image", b"image", "labels", b"labels", "morphology", b"morphology"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["image", b"image", "labels", b"labels", "morphology", b"morphology"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "labels", b"labels", "morphology", b"morphology"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "labels", b"labels", "morphology", b"morphology"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RenderBlastocystRequest = RenderBlastocystRequest
+Global___RenderBlastocystRequest: _TypeAlias = RenderBlastocystRequest  # noqa: Y015
 
-@typing.final
-class RenderBlastocystResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RenderBlastocystResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    FILES_FIELD_NUMBER: builtins.int
-    @property
-    def files(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[stavos.v1.recording_pb2.File]: ...
+    FILES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[_recording_pb2.File]: ...
     def __init__(
         self,
         *,
-        files: collections.abc.Iterable[stavos.v1.recording_pb2.File] | None = ...,
+        files: _abc.Iterable[_recording_pb2.File] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["files", b"files"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RenderBlastocystResponse = RenderBlastocystResponse
+Global___RenderBlastocystResponse: _TypeAlias = RenderBlastocystResponse  # noqa: Y015

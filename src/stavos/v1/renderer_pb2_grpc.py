@@ -5,7 +5,7 @@ import warnings
 
 from stavos.v1 import renderer_pb2 as stavos_dot_v1_dot_renderer__pb2
 
-GRPC_GENERATED_VERSION = '1.71.2'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in stavos/v1/renderer_pb2_grpc.py depends on'
+        + ' but the generated code in stavos/v1/renderer_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class RendererServiceStub(object):
+class RendererServiceStub:
     """Writes results as the files that users get: tables, masks, GIFs and reports.
     """
 
@@ -52,7 +52,7 @@ class RendererServiceStub(object):
                 _registered_method=True)
 
 
-class RendererServiceServicer(object):
+class RendererServiceServicer:
     """Writes results as the files that users get: tables, masks, GIFs and reports.
     """
 
@@ -100,7 +100,7 @@ def add_RendererServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class RendererService(object):
+class RendererService:
     """Writes results as the files that users get: tables, masks, GIFs and reports.
     """
 

@@ -3,28 +3,28 @@
 isort:skip_file
 What an analysis finds. docs/results.md defines each field; one that is absent was not measured."""
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.internal.enum_type_wrapper
-import google.protobuf.message
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+import builtins as _builtins
 import sys
-import typing
+import typing as _typing
 
-if sys.version_info >= (3, 10):
-    import typing as typing_extensions
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
 else:
-    import typing_extensions
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
 class _Status:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _StatusEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Status.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _StatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Status.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     STATUS_UNSPECIFIED: _Status.ValueType  # 0
     STATUS_BEATING: _Status.ValueType  # 1
     STATUS_NO_BEAT: _Status.ValueType  # 2
@@ -40,14 +40,14 @@ STATUS_NO_BEAT: Status.ValueType  # 2
 STATUS_EMPTY: Status.ValueType  # 3
 STATUS_UNRELIABLE: Status.ValueType  # 4
 STATUS_FAILED: Status.ValueType  # 5
-global___Status = Status
+Global___Status: _TypeAlias = Status  # noqa: Y015
 
 class _Flag:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _FlagEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Flag.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _FlagEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Flag.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     FLAG_UNSPECIFIED: _Flag.ValueType  # 0
     FLAG_PAUSE: _Flag.ValueType  # 1
     FLAG_IRREGULAR: _Flag.ValueType  # 2
@@ -73,492 +73,643 @@ FLAG_UNDERSAMPLED: Flag.ValueType  # 7
 FLAG_VENTRICLE_UNRESOLVED: Flag.ValueType  # 8
 FLAG_ALTERNANS: Flag.ValueType  # 9
 FLAG_SEVERAL_HEARTS: Flag.ValueType  # 10
-global___Flag = Flag
+Global___Flag: _TypeAlias = Flag  # noqa: Y015
 
-@typing.final
-class Summary(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Summary(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    STATUS_FIELD_NUMBER: builtins.int
-    REASON_FIELD_NUMBER: builtins.int
-    FLAGS_FIELD_NUMBER: builtins.int
-    FRAME_COUNT_FIELD_NUMBER: builtins.int
-    FPS_FIELD_NUMBER: builtins.int
-    UM_PER_PX_FIELD_NUMBER: builtins.int
-    TEMPERATURE_C_FIELD_NUMBER: builtins.int
-    GUIDE_FRAME_FIELD_NUMBER: builtins.int
-    HEART_RATE_BPM_FIELD_NUMBER: builtins.int
-    ATRIAL_RATE_BPM_FIELD_NUMBER: builtins.int
-    BEAT_COUNT_FIELD_NUMBER: builtins.int
-    PAUSE_COUNT_FIELD_NUMBER: builtins.int
-    LONGEST_INTERVAL_S_FIELD_NUMBER: builtins.int
-    SDNN_MS_FIELD_NUMBER: builtins.int
-    RMSSD_MS_FIELD_NUMBER: builtins.int
-    ARRHYTHMIA_INDEX_FIELD_NUMBER: builtins.int
-    TIMING_NOISE_MS_FIELD_NUMBER: builtins.int
-    LONGEST_PAUSE_S_FIELD_NUMBER: builtins.int
-    LONGEST_PAUSE_TIME_S_FIELD_NUMBER: builtins.int
-    BLOCKED_BEAT_COUNT_FIELD_NUMBER: builtins.int
-    SYSTOLE_S_FIELD_NUMBER: builtins.int
-    DIASTOLE_S_FIELD_NUMBER: builtins.int
-    EF_PERCENT_FIELD_NUMBER: builtins.int
-    FAC_PERCENT_FIELD_NUMBER: builtins.int
-    FS_MINOR_PERCENT_FIELD_NUMBER: builtins.int
-    FS_MAJOR_PERCENT_FIELD_NUMBER: builtins.int
-    EDV_PX3_FIELD_NUMBER: builtins.int
-    ESV_PX3_FIELD_NUMBER: builtins.int
-    SV_PX3_FIELD_NUMBER: builtins.int
-    EDV_NL_FIELD_NUMBER: builtins.int
-    ESV_NL_FIELD_NUMBER: builtins.int
-    SV_NL_FIELD_NUMBER: builtins.int
-    CARDIAC_OUTPUT_NL_MIN_FIELD_NUMBER: builtins.int
-    EF_SD_PERCENT_FIELD_NUMBER: builtins.int
-    MEASURED_BEAT_COUNT_FIELD_NUMBER: builtins.int
-    HEART_COUNT_FIELD_NUMBER: builtins.int
-    EF_LOW_PERCENT_FIELD_NUMBER: builtins.int
-    EF_HIGH_PERCENT_FIELD_NUMBER: builtins.int
-    EDD_PX_FIELD_NUMBER: builtins.int
-    ESD_PX_FIELD_NUMBER: builtins.int
-    EDD_UM_FIELD_NUMBER: builtins.int
-    ESD_UM_FIELD_NUMBER: builtins.int
-    ATRIAL_AREA_PX2_FIELD_NUMBER: builtins.int
-    ATRIAL_AREA_UM2_FIELD_NUMBER: builtins.int
-    ATRIAL_FAC_PERCENT_FIELD_NUMBER: builtins.int
-    AV_DELAY_MS_FIELD_NUMBER: builtins.int
-    status: global___Status.ValueType
-    reason: builtins.str
-    frame_count: builtins.int
-    fps: builtins.float
-    um_per_px: builtins.float
-    temperature_c: builtins.float
-    guide_frame: builtins.int
-    heart_rate_bpm: builtins.float
-    atrial_rate_bpm: builtins.float
-    beat_count: builtins.int
-    pause_count: builtins.int
-    longest_interval_s: builtins.float
-    sdnn_ms: builtins.float
-    rmssd_ms: builtins.float
-    arrhythmia_index: builtins.float
-    timing_noise_ms: builtins.float
-    longest_pause_s: builtins.float
-    longest_pause_time_s: builtins.float
-    blocked_beat_count: builtins.int
-    systole_s: builtins.float
-    diastole_s: builtins.float
-    ef_percent: builtins.float
-    fac_percent: builtins.float
-    fs_minor_percent: builtins.float
-    fs_major_percent: builtins.float
-    edv_px3: builtins.float
-    esv_px3: builtins.float
-    sv_px3: builtins.float
-    edv_nl: builtins.float
-    esv_nl: builtins.float
-    sv_nl: builtins.float
-    cardiac_output_nl_min: builtins.float
-    ef_sd_percent: builtins.float
-    measured_beat_count: builtins.int
-    heart_count: builtins.int
-    ef_low_percent: builtins.float
-    ef_high_percent: builtins.float
-    edd_px: builtins.float
-    esd_px: builtins.float
-    edd_um: builtins.float
-    esd_um: builtins.float
-    atrial_area_px2: builtins.float
-    atrial_area_um2: builtins.float
-    atrial_fac_percent: builtins.float
-    av_delay_ms: builtins.float
-    @property
-    def flags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___Flag.ValueType]: ...
+    STATUS_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    FLAGS_FIELD_NUMBER: _builtins.int
+    FRAME_COUNT_FIELD_NUMBER: _builtins.int
+    FPS_FIELD_NUMBER: _builtins.int
+    UM_PER_PX_FIELD_NUMBER: _builtins.int
+    TEMPERATURE_C_FIELD_NUMBER: _builtins.int
+    GUIDE_FRAME_FIELD_NUMBER: _builtins.int
+    HEART_RATE_BPM_FIELD_NUMBER: _builtins.int
+    ATRIAL_RATE_BPM_FIELD_NUMBER: _builtins.int
+    BEAT_COUNT_FIELD_NUMBER: _builtins.int
+    PAUSE_COUNT_FIELD_NUMBER: _builtins.int
+    LONGEST_INTERVAL_S_FIELD_NUMBER: _builtins.int
+    SDNN_MS_FIELD_NUMBER: _builtins.int
+    RMSSD_MS_FIELD_NUMBER: _builtins.int
+    ARRHYTHMIA_INDEX_FIELD_NUMBER: _builtins.int
+    TIMING_NOISE_MS_FIELD_NUMBER: _builtins.int
+    LONGEST_PAUSE_S_FIELD_NUMBER: _builtins.int
+    LONGEST_PAUSE_TIME_S_FIELD_NUMBER: _builtins.int
+    BLOCKED_BEAT_COUNT_FIELD_NUMBER: _builtins.int
+    SYSTOLE_S_FIELD_NUMBER: _builtins.int
+    DIASTOLE_S_FIELD_NUMBER: _builtins.int
+    EF_PERCENT_FIELD_NUMBER: _builtins.int
+    FAC_PERCENT_FIELD_NUMBER: _builtins.int
+    FS_MINOR_PERCENT_FIELD_NUMBER: _builtins.int
+    FS_MAJOR_PERCENT_FIELD_NUMBER: _builtins.int
+    EDV_PX3_FIELD_NUMBER: _builtins.int
+    ESV_PX3_FIELD_NUMBER: _builtins.int
+    SV_PX3_FIELD_NUMBER: _builtins.int
+    EDV_NL_FIELD_NUMBER: _builtins.int
+    ESV_NL_FIELD_NUMBER: _builtins.int
+    SV_NL_FIELD_NUMBER: _builtins.int
+    CARDIAC_OUTPUT_NL_MIN_FIELD_NUMBER: _builtins.int
+    EF_SD_PERCENT_FIELD_NUMBER: _builtins.int
+    MEASURED_BEAT_COUNT_FIELD_NUMBER: _builtins.int
+    HEART_COUNT_FIELD_NUMBER: _builtins.int
+    EF_LOW_PERCENT_FIELD_NUMBER: _builtins.int
+    EF_HIGH_PERCENT_FIELD_NUMBER: _builtins.int
+    EDD_PX_FIELD_NUMBER: _builtins.int
+    ESD_PX_FIELD_NUMBER: _builtins.int
+    EDD_UM_FIELD_NUMBER: _builtins.int
+    ESD_UM_FIELD_NUMBER: _builtins.int
+    ATRIAL_AREA_PX2_FIELD_NUMBER: _builtins.int
+    ATRIAL_AREA_UM2_FIELD_NUMBER: _builtins.int
+    ATRIAL_FAC_PERCENT_FIELD_NUMBER: _builtins.int
+    AV_DELAY_MS_FIELD_NUMBER: _builtins.int
+    status: Global___Status.ValueType
+    reason: _builtins.str
+    frame_count: _builtins.int
+    fps: _builtins.float
+    um_per_px: _builtins.float
+    temperature_c: _builtins.float
+    guide_frame: _builtins.int
+    heart_rate_bpm: _builtins.float
+    atrial_rate_bpm: _builtins.float
+    beat_count: _builtins.int
+    pause_count: _builtins.int
+    longest_interval_s: _builtins.float
+    sdnn_ms: _builtins.float
+    rmssd_ms: _builtins.float
+    arrhythmia_index: _builtins.float
+    timing_noise_ms: _builtins.float
+    longest_pause_s: _builtins.float
+    longest_pause_time_s: _builtins.float
+    blocked_beat_count: _builtins.int
+    systole_s: _builtins.float
+    diastole_s: _builtins.float
+    ef_percent: _builtins.float
+    fac_percent: _builtins.float
+    fs_minor_percent: _builtins.float
+    fs_major_percent: _builtins.float
+    edv_px3: _builtins.float
+    esv_px3: _builtins.float
+    sv_px3: _builtins.float
+    edv_nl: _builtins.float
+    esv_nl: _builtins.float
+    sv_nl: _builtins.float
+    cardiac_output_nl_min: _builtins.float
+    ef_sd_percent: _builtins.float
+    measured_beat_count: _builtins.int
+    heart_count: _builtins.int
+    ef_low_percent: _builtins.float
+    ef_high_percent: _builtins.float
+    edd_px: _builtins.float
+    esd_px: _builtins.float
+    edd_um: _builtins.float
+    esd_um: _builtins.float
+    atrial_area_px2: _builtins.float
+    atrial_area_um2: _builtins.float
+    atrial_fac_percent: _builtins.float
+    av_delay_ms: _builtins.float
+    @_builtins.property
+    def flags(self) -> _containers.RepeatedScalarFieldContainer[Global___Flag.ValueType]: ...
     def __init__(
         self,
         *,
-        status: global___Status.ValueType = ...,
-        reason: builtins.str = ...,
-        flags: collections.abc.Iterable[global___Flag.ValueType] | None = ...,
-        frame_count: builtins.int | None = ...,
-        fps: builtins.float | None = ...,
-        um_per_px: builtins.float | None = ...,
-        temperature_c: builtins.float | None = ...,
-        guide_frame: builtins.int | None = ...,
-        heart_rate_bpm: builtins.float | None = ...,
-        atrial_rate_bpm: builtins.float | None = ...,
-        beat_count: builtins.int | None = ...,
-        pause_count: builtins.int | None = ...,
-        longest_interval_s: builtins.float | None = ...,
-        sdnn_ms: builtins.float | None = ...,
-        rmssd_ms: builtins.float | None = ...,
-        arrhythmia_index: builtins.float | None = ...,
-        timing_noise_ms: builtins.float | None = ...,
-        longest_pause_s: builtins.float | None = ...,
-        longest_pause_time_s: builtins.float | None = ...,
-        blocked_beat_count: builtins.int | None = ...,
-        systole_s: builtins.float | None = ...,
-        diastole_s: builtins.float | None = ...,
-        ef_percent: builtins.float | None = ...,
-        fac_percent: builtins.float | None = ...,
-        fs_minor_percent: builtins.float | None = ...,
-        fs_major_percent: builtins.float | None = ...,
-        edv_px3: builtins.float | None = ...,
-        esv_px3: builtins.float | None = ...,
-        sv_px3: builtins.float | None = ...,
-        edv_nl: builtins.float | None = ...,
-        esv_nl: builtins.float | None = ...,
-        sv_nl: builtins.float | None = ...,
-        cardiac_output_nl_min: builtins.float | None = ...,
-        ef_sd_percent: builtins.float | None = ...,
-        measured_beat_count: builtins.int | None = ...,
-        heart_count: builtins.int | None = ...,
-        ef_low_percent: builtins.float | None = ...,
-        ef_high_percent: builtins.float | None = ...,
-        edd_px: builtins.float | None = ...,
-        esd_px: builtins.float | None = ...,
-        edd_um: builtins.float | None = ...,
-        esd_um: builtins.float | None = ...,
-        atrial_area_px2: builtins.float | None = ...,
-        atrial_area_um2: builtins.float | None = ...,
-        atrial_fac_percent: builtins.float | None = ...,
-        av_delay_ms: builtins.float | None = ...,
+        status: Global___Status.ValueType = ...,
+        reason: _builtins.str = ...,
+        flags: _abc.Iterable[Global___Flag.ValueType] | None = ...,
+        frame_count: _builtins.int | None = ...,
+        fps: _builtins.float | None = ...,
+        um_per_px: _builtins.float | None = ...,
+        temperature_c: _builtins.float | None = ...,
+        guide_frame: _builtins.int | None = ...,
+        heart_rate_bpm: _builtins.float | None = ...,
+        atrial_rate_bpm: _builtins.float | None = ...,
+        beat_count: _builtins.int | None = ...,
+        pause_count: _builtins.int | None = ...,
+        longest_interval_s: _builtins.float | None = ...,
+        sdnn_ms: _builtins.float | None = ...,
+        rmssd_ms: _builtins.float | None = ...,
+        arrhythmia_index: _builtins.float | None = ...,
+        timing_noise_ms: _builtins.float | None = ...,
+        longest_pause_s: _builtins.float | None = ...,
+        longest_pause_time_s: _builtins.float | None = ...,
+        blocked_beat_count: _builtins.int | None = ...,
+        systole_s: _builtins.float | None = ...,
+        diastole_s: _builtins.float | None = ...,
+        ef_percent: _builtins.float | None = ...,
+        fac_percent: _builtins.float | None = ...,
+        fs_minor_percent: _builtins.float | None = ...,
+        fs_major_percent: _builtins.float | None = ...,
+        edv_px3: _builtins.float | None = ...,
+        esv_px3: _builtins.float | None = ...,
+        sv_px3: _builtins.float | None = ...,
+        edv_nl: _builtins.float | None = ...,
+        esv_nl: _builtins.float | None = ...,
+        sv_nl: _builtins.float | None = ...,
+        cardiac_output_nl_min: _builtins.float | None = ...,
+        ef_sd_percent: _builtins.float | None = ...,
+        measured_beat_count: _builtins.int | None = ...,
+        heart_count: _builtins.int | None = ...,
+        ef_low_percent: _builtins.float | None = ...,
+        ef_high_percent: _builtins.float | None = ...,
+        edd_px: _builtins.float | None = ...,
+        esd_px: _builtins.float | None = ...,
+        edd_um: _builtins.float | None = ...,
+        esd_um: _builtins.float | None = ...,
+        atrial_area_px2: _builtins.float | None = ...,
+        atrial_area_um2: _builtins.float | None = ...,
+        atrial_fac_percent: _builtins.float | None = ...,
+        av_delay_ms: _builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_arrhythmia_index", b"_arrhythmia_index", "_atrial_area_px2", b"_atrial_area_px2", "_atrial_area_um2", b"_atrial_area_um2", "_atrial_fac_percent", b"_atrial_fac_percent", "_atrial_rate_bpm", b"_atrial_rate_bpm", "_av_delay_ms", b"_av_delay_ms", "_beat_count", b"_beat_count", "_blocked_beat_count", b"_blocked_beat_count", "_cardiac_output_nl_min", b"_cardiac_output_nl_min", "_diastole_s", b"_diastole_s", "_edd_px", b"_edd_px", "_edd_um", b"_edd_um", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_high_percent", b"_ef_high_percent", "_ef_low_percent", b"_ef_low_percent", "_ef_percent", b"_ef_percent", "_ef_sd_percent", b"_ef_sd_percent", "_esd_px", b"_esd_px", "_esd_um", b"_esd_um", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fps", b"_fps", "_frame_count", b"_frame_count", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_heart_rate_bpm", b"_heart_rate_bpm", "_longest_interval_s", b"_longest_interval_s", "_longest_pause_s", b"_longest_pause_s", "_longest_pause_time_s", b"_longest_pause_time_s", "_measured_beat_count", b"_measured_beat_count", "_pause_count", b"_pause_count", "_rmssd_ms", b"_rmssd_ms", "_sdnn_ms", b"_sdnn_ms", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_temperature_c", b"_temperature_c", "_timing_noise_ms", b"_timing_noise_ms", "_um_per_px", b"_um_per_px", "arrhythmia_index", b"arrhythmia_index", "atrial_area_px2", b"atrial_area_px2", "atrial_area_um2", b"atrial_area_um2", "atrial_fac_percent", b"atrial_fac_percent", "atrial_rate_bpm", b"atrial_rate_bpm", "av_delay_ms", b"av_delay_ms", "beat_count", b"beat_count", "blocked_beat_count", b"blocked_beat_count", "cardiac_output_nl_min", b"cardiac_output_nl_min", "diastole_s", b"diastole_s", "edd_px", b"edd_px", "edd_um", b"edd_um", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_high_percent", b"ef_high_percent", "ef_low_percent", b"ef_low_percent", "ef_percent", b"ef_percent", "ef_sd_percent", b"ef_sd_percent", "esd_px", b"esd_px", "esd_um", b"esd_um", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "fps", b"fps", "frame_count", b"frame_count", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "heart_rate_bpm", b"heart_rate_bpm", "longest_interval_s", b"longest_interval_s", "longest_pause_s", b"longest_pause_s", "longest_pause_time_s", b"longest_pause_time_s", "measured_beat_count", b"measured_beat_count", "pause_count", b"pause_count", "rmssd_ms", b"rmssd_ms", "sdnn_ms", b"sdnn_ms", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "temperature_c", b"temperature_c", "timing_noise_ms", b"timing_noise_ms", "um_per_px", b"um_per_px"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_arrhythmia_index", b"_arrhythmia_index", "_atrial_area_px2", b"_atrial_area_px2", "_atrial_area_um2", b"_atrial_area_um2", "_atrial_fac_percent", b"_atrial_fac_percent", "_atrial_rate_bpm", b"_atrial_rate_bpm", "_av_delay_ms", b"_av_delay_ms", "_beat_count", b"_beat_count", "_blocked_beat_count", b"_blocked_beat_count", "_cardiac_output_nl_min", b"_cardiac_output_nl_min", "_diastole_s", b"_diastole_s", "_edd_px", b"_edd_px", "_edd_um", b"_edd_um", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_high_percent", b"_ef_high_percent", "_ef_low_percent", b"_ef_low_percent", "_ef_percent", b"_ef_percent", "_ef_sd_percent", b"_ef_sd_percent", "_esd_px", b"_esd_px", "_esd_um", b"_esd_um", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fps", b"_fps", "_frame_count", b"_frame_count", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_heart_rate_bpm", b"_heart_rate_bpm", "_longest_interval_s", b"_longest_interval_s", "_longest_pause_s", b"_longest_pause_s", "_longest_pause_time_s", b"_longest_pause_time_s", "_measured_beat_count", b"_measured_beat_count", "_pause_count", b"_pause_count", "_rmssd_ms", b"_rmssd_ms", "_sdnn_ms", b"_sdnn_ms", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_temperature_c", b"_temperature_c", "_timing_noise_ms", b"_timing_noise_ms", "_um_per_px", b"_um_per_px", "arrhythmia_index", b"arrhythmia_index", "atrial_area_px2", b"atrial_area_px2", "atrial_area_um2", b"atrial_area_um2", "atrial_fac_percent", b"atrial_fac_percent", "atrial_rate_bpm", b"atrial_rate_bpm", "av_delay_ms", b"av_delay_ms", "beat_count", b"beat_count", "blocked_beat_count", b"blocked_beat_count", "cardiac_output_nl_min", b"cardiac_output_nl_min", "diastole_s", b"diastole_s", "edd_px", b"edd_px", "edd_um", b"edd_um", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_high_percent", b"ef_high_percent", "ef_low_percent", b"ef_low_percent", "ef_percent", b"ef_percent", "ef_sd_percent", b"ef_sd_percent", "esd_px", b"esd_px", "esd_um", b"esd_um", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "flags", b"flags", "fps", b"fps", "frame_count", b"frame_count", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "heart_rate_bpm", b"heart_rate_bpm", "longest_interval_s", b"longest_interval_s", "longest_pause_s", b"longest_pause_s", "longest_pause_time_s", b"longest_pause_time_s", "measured_beat_count", b"measured_beat_count", "pause_count", b"pause_count", "reason", b"reason", "rmssd_ms", b"rmssd_ms", "sdnn_ms", b"sdnn_ms", "status", b"status", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "temperature_c", b"temperature_c", "timing_noise_ms", b"timing_noise_ms", "um_per_px", b"um_per_px"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_arrhythmia_index", b"_arrhythmia_index"]) -> typing.Literal["arrhythmia_index"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_atrial_area_px2", b"_atrial_area_px2"]) -> typing.Literal["atrial_area_px2"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_atrial_area_um2", b"_atrial_area_um2"]) -> typing.Literal["atrial_area_um2"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_atrial_fac_percent", b"_atrial_fac_percent"]) -> typing.Literal["atrial_fac_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_atrial_rate_bpm", b"_atrial_rate_bpm"]) -> typing.Literal["atrial_rate_bpm"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_av_delay_ms", b"_av_delay_ms"]) -> typing.Literal["av_delay_ms"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_beat_count", b"_beat_count"]) -> typing.Literal["beat_count"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_blocked_beat_count", b"_blocked_beat_count"]) -> typing.Literal["blocked_beat_count"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_cardiac_output_nl_min", b"_cardiac_output_nl_min"]) -> typing.Literal["cardiac_output_nl_min"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_diastole_s", b"_diastole_s"]) -> typing.Literal["diastole_s"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_edd_px", b"_edd_px"]) -> typing.Literal["edd_px"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_edd_um", b"_edd_um"]) -> typing.Literal["edd_um"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_edv_nl", b"_edv_nl"]) -> typing.Literal["edv_nl"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_edv_px3", b"_edv_px3"]) -> typing.Literal["edv_px3"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_ef_high_percent", b"_ef_high_percent"]) -> typing.Literal["ef_high_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_ef_low_percent", b"_ef_low_percent"]) -> typing.Literal["ef_low_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_ef_percent", b"_ef_percent"]) -> typing.Literal["ef_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_ef_sd_percent", b"_ef_sd_percent"]) -> typing.Literal["ef_sd_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_esd_px", b"_esd_px"]) -> typing.Literal["esd_px"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_esd_um", b"_esd_um"]) -> typing.Literal["esd_um"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_esv_nl", b"_esv_nl"]) -> typing.Literal["esv_nl"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_esv_px3", b"_esv_px3"]) -> typing.Literal["esv_px3"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_fac_percent", b"_fac_percent"]) -> typing.Literal["fac_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_fps", b"_fps"]) -> typing.Literal["fps"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_frame_count", b"_frame_count"]) -> typing.Literal["frame_count"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_fs_major_percent", b"_fs_major_percent"]) -> typing.Literal["fs_major_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_fs_minor_percent", b"_fs_minor_percent"]) -> typing.Literal["fs_minor_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_guide_frame", b"_guide_frame"]) -> typing.Literal["guide_frame"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_heart_count", b"_heart_count"]) -> typing.Literal["heart_count"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_heart_rate_bpm", b"_heart_rate_bpm"]) -> typing.Literal["heart_rate_bpm"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_longest_interval_s", b"_longest_interval_s"]) -> typing.Literal["longest_interval_s"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_longest_pause_s", b"_longest_pause_s"]) -> typing.Literal["longest_pause_s"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_longest_pause_time_s", b"_longest_pause_time_s"]) -> typing.Literal["longest_pause_time_s"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_measured_beat_count", b"_measured_beat_count"]) -> typing.Literal["measured_beat_count"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_pause_count", b"_pause_count"]) -> typing.Literal["pause_count"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_rmssd_ms", b"_rmssd_ms"]) -> typing.Literal["rmssd_ms"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_sdnn_ms", b"_sdnn_ms"]) -> typing.Literal["sdnn_ms"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_sv_nl", b"_sv_nl"]) -> typing.Literal["sv_nl"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_sv_px3", b"_sv_px3"]) -> typing.Literal["sv_px3"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_systole_s", b"_systole_s"]) -> typing.Literal["systole_s"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_temperature_c", b"_temperature_c"]) -> typing.Literal["temperature_c"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_timing_noise_ms", b"_timing_noise_ms"]) -> typing.Literal["timing_noise_ms"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_um_per_px", b"_um_per_px"]) -> typing.Literal["um_per_px"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_arrhythmia_index", b"_arrhythmia_index", "_atrial_area_px2", b"_atrial_area_px2", "_atrial_area_um2", b"_atrial_area_um2", "_atrial_fac_percent", b"_atrial_fac_percent", "_atrial_rate_bpm", b"_atrial_rate_bpm", "_av_delay_ms", b"_av_delay_ms", "_beat_count", b"_beat_count", "_blocked_beat_count", b"_blocked_beat_count", "_cardiac_output_nl_min", b"_cardiac_output_nl_min", "_diastole_s", b"_diastole_s", "_edd_px", b"_edd_px", "_edd_um", b"_edd_um", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_high_percent", b"_ef_high_percent", "_ef_low_percent", b"_ef_low_percent", "_ef_percent", b"_ef_percent", "_ef_sd_percent", b"_ef_sd_percent", "_esd_px", b"_esd_px", "_esd_um", b"_esd_um", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fps", b"_fps", "_frame_count", b"_frame_count", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_heart_rate_bpm", b"_heart_rate_bpm", "_longest_interval_s", b"_longest_interval_s", "_longest_pause_s", b"_longest_pause_s", "_longest_pause_time_s", b"_longest_pause_time_s", "_measured_beat_count", b"_measured_beat_count", "_pause_count", b"_pause_count", "_rmssd_ms", b"_rmssd_ms", "_sdnn_ms", b"_sdnn_ms", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_temperature_c", b"_temperature_c", "_timing_noise_ms", b"_timing_noise_ms", "_um_per_px", b"_um_per_px", "arrhythmia_index", b"arrhythmia_index", "atrial_area_px2", b"atrial_area_px2", "atrial_area_um2", b"atrial_area_um2", "atrial_fac_percent", b"atrial_fac_percent", "atrial_rate_bpm", b"atrial_rate_bpm", "av_delay_ms", b"av_delay_ms", "beat_count", b"beat_count", "blocked_beat_count", b"blocked_beat_count", "cardiac_output_nl_min", b"cardiac_output_nl_min", "diastole_s", b"diastole_s", "edd_px", b"edd_px", "edd_um", b"edd_um", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_high_percent", b"ef_high_percent", "ef_low_percent", b"ef_low_percent", "ef_percent", b"ef_percent", "ef_sd_percent", b"ef_sd_percent", "esd_px", b"esd_px", "esd_um", b"esd_um", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "fps", b"fps", "frame_count", b"frame_count", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "heart_rate_bpm", b"heart_rate_bpm", "longest_interval_s", b"longest_interval_s", "longest_pause_s", b"longest_pause_s", "longest_pause_time_s", b"longest_pause_time_s", "measured_beat_count", b"measured_beat_count", "pause_count", b"pause_count", "rmssd_ms", b"rmssd_ms", "sdnn_ms", b"sdnn_ms", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "temperature_c", b"temperature_c", "timing_noise_ms", b"timing_noise_ms", "um_per_px", b"um_per_px"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_arrhythmia_index", b"_arrhythmia_index", "_atrial_area_px2", b"_atrial_area_px2", "_atrial_area_um2", b"_atrial_area_um2", "_atrial_fac_percent", b"_atrial_fac_percent", "_atrial_rate_bpm", b"_atrial_rate_bpm", "_av_delay_ms", b"_av_delay_ms", "_beat_count", b"_beat_count", "_blocked_beat_count", b"_blocked_beat_count", "_cardiac_output_nl_min", b"_cardiac_output_nl_min", "_diastole_s", b"_diastole_s", "_edd_px", b"_edd_px", "_edd_um", b"_edd_um", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_high_percent", b"_ef_high_percent", "_ef_low_percent", b"_ef_low_percent", "_ef_percent", b"_ef_percent", "_ef_sd_percent", b"_ef_sd_percent", "_esd_px", b"_esd_px", "_esd_um", b"_esd_um", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fps", b"_fps", "_frame_count", b"_frame_count", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_guide_frame", b"_guide_frame", "_heart_count", b"_heart_count", "_heart_rate_bpm", b"_heart_rate_bpm", "_longest_interval_s", b"_longest_interval_s", "_longest_pause_s", b"_longest_pause_s", "_longest_pause_time_s", b"_longest_pause_time_s", "_measured_beat_count", b"_measured_beat_count", "_pause_count", b"_pause_count", "_rmssd_ms", b"_rmssd_ms", "_sdnn_ms", b"_sdnn_ms", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_temperature_c", b"_temperature_c", "_timing_noise_ms", b"_timing_noise_ms", "_um_per_px", b"_um_per_px", "arrhythmia_index", b"arrhythmia_index", "atrial_area_px2", b"atrial_area_px2", "atrial_area_um2", b"atrial_area_um2", "atrial_fac_percent", b"atrial_fac_percent", "atrial_rate_bpm", b"atrial_rate_bpm", "av_delay_ms", b"av_delay_ms", "beat_count", b"beat_count", "blocked_beat_count", b"blocked_beat_count", "cardiac_output_nl_min", b"cardiac_output_nl_min", "diastole_s", b"diastole_s", "edd_px", b"edd_px", "edd_um", b"edd_um", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_high_percent", b"ef_high_percent", "ef_low_percent", b"ef_low_percent", "ef_percent", b"ef_percent", "ef_sd_percent", b"ef_sd_percent", "esd_px", b"esd_px", "esd_um", b"esd_um", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "flags", b"flags", "fps", b"fps", "frame_count", b"frame_count", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "guide_frame", b"guide_frame", "heart_count", b"heart_count", "heart_rate_bpm", b"heart_rate_bpm", "longest_interval_s", b"longest_interval_s", "longest_pause_s", b"longest_pause_s", "longest_pause_time_s", b"longest_pause_time_s", "measured_beat_count", b"measured_beat_count", "pause_count", b"pause_count", "reason", b"reason", "rmssd_ms", b"rmssd_ms", "sdnn_ms", b"sdnn_ms", "status", b"status", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "temperature_c", b"temperature_c", "timing_noise_ms", b"timing_noise_ms", "um_per_px", b"um_per_px"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__arrhythmia_index: _TypeAlias = _typing.Literal["arrhythmia_index"]  # noqa: Y015
+    _WhichOneofArgType__arrhythmia_index: _TypeAlias = _typing.Literal["_arrhythmia_index", b"_arrhythmia_index"]  # noqa: Y015
+    _WhichOneofReturnType__atrial_area_px2: _TypeAlias = _typing.Literal["atrial_area_px2"]  # noqa: Y015
+    _WhichOneofArgType__atrial_area_px2: _TypeAlias = _typing.Literal["_atrial_area_px2", b"_atrial_area_px2"]  # noqa: Y015
+    _WhichOneofReturnType__atrial_area_um2: _TypeAlias = _typing.Literal["atrial_area_um2"]  # noqa: Y015
+    _WhichOneofArgType__atrial_area_um2: _TypeAlias = _typing.Literal["_atrial_area_um2", b"_atrial_area_um2"]  # noqa: Y015
+    _WhichOneofReturnType__atrial_fac_percent: _TypeAlias = _typing.Literal["atrial_fac_percent"]  # noqa: Y015
+    _WhichOneofArgType__atrial_fac_percent: _TypeAlias = _typing.Literal["_atrial_fac_percent", b"_atrial_fac_percent"]  # noqa: Y015
+    _WhichOneofReturnType__atrial_rate_bpm: _TypeAlias = _typing.Literal["atrial_rate_bpm"]  # noqa: Y015
+    _WhichOneofArgType__atrial_rate_bpm: _TypeAlias = _typing.Literal["_atrial_rate_bpm", b"_atrial_rate_bpm"]  # noqa: Y015
+    _WhichOneofReturnType__av_delay_ms: _TypeAlias = _typing.Literal["av_delay_ms"]  # noqa: Y015
+    _WhichOneofArgType__av_delay_ms: _TypeAlias = _typing.Literal["_av_delay_ms", b"_av_delay_ms"]  # noqa: Y015
+    _WhichOneofReturnType__beat_count: _TypeAlias = _typing.Literal["beat_count"]  # noqa: Y015
+    _WhichOneofArgType__beat_count: _TypeAlias = _typing.Literal["_beat_count", b"_beat_count"]  # noqa: Y015
+    _WhichOneofReturnType__blocked_beat_count: _TypeAlias = _typing.Literal["blocked_beat_count"]  # noqa: Y015
+    _WhichOneofArgType__blocked_beat_count: _TypeAlias = _typing.Literal["_blocked_beat_count", b"_blocked_beat_count"]  # noqa: Y015
+    _WhichOneofReturnType__cardiac_output_nl_min: _TypeAlias = _typing.Literal["cardiac_output_nl_min"]  # noqa: Y015
+    _WhichOneofArgType__cardiac_output_nl_min: _TypeAlias = _typing.Literal["_cardiac_output_nl_min", b"_cardiac_output_nl_min"]  # noqa: Y015
+    _WhichOneofReturnType__diastole_s: _TypeAlias = _typing.Literal["diastole_s"]  # noqa: Y015
+    _WhichOneofArgType__diastole_s: _TypeAlias = _typing.Literal["_diastole_s", b"_diastole_s"]  # noqa: Y015
+    _WhichOneofReturnType__edd_px: _TypeAlias = _typing.Literal["edd_px"]  # noqa: Y015
+    _WhichOneofArgType__edd_px: _TypeAlias = _typing.Literal["_edd_px", b"_edd_px"]  # noqa: Y015
+    _WhichOneofReturnType__edd_um: _TypeAlias = _typing.Literal["edd_um"]  # noqa: Y015
+    _WhichOneofArgType__edd_um: _TypeAlias = _typing.Literal["_edd_um", b"_edd_um"]  # noqa: Y015
+    _WhichOneofReturnType__edv_nl: _TypeAlias = _typing.Literal["edv_nl"]  # noqa: Y015
+    _WhichOneofArgType__edv_nl: _TypeAlias = _typing.Literal["_edv_nl", b"_edv_nl"]  # noqa: Y015
+    _WhichOneofReturnType__edv_px3: _TypeAlias = _typing.Literal["edv_px3"]  # noqa: Y015
+    _WhichOneofArgType__edv_px3: _TypeAlias = _typing.Literal["_edv_px3", b"_edv_px3"]  # noqa: Y015
+    _WhichOneofReturnType__ef_high_percent: _TypeAlias = _typing.Literal["ef_high_percent"]  # noqa: Y015
+    _WhichOneofArgType__ef_high_percent: _TypeAlias = _typing.Literal["_ef_high_percent", b"_ef_high_percent"]  # noqa: Y015
+    _WhichOneofReturnType__ef_low_percent: _TypeAlias = _typing.Literal["ef_low_percent"]  # noqa: Y015
+    _WhichOneofArgType__ef_low_percent: _TypeAlias = _typing.Literal["_ef_low_percent", b"_ef_low_percent"]  # noqa: Y015
+    _WhichOneofReturnType__ef_percent: _TypeAlias = _typing.Literal["ef_percent"]  # noqa: Y015
+    _WhichOneofArgType__ef_percent: _TypeAlias = _typing.Literal["_ef_percent", b"_ef_percent"]  # noqa: Y015
+    _WhichOneofReturnType__ef_sd_percent: _TypeAlias = _typing.Literal["ef_sd_percent"]  # noqa: Y015
+    _WhichOneofArgType__ef_sd_percent: _TypeAlias = _typing.Literal["_ef_sd_percent", b"_ef_sd_percent"]  # noqa: Y015
+    _WhichOneofReturnType__esd_px: _TypeAlias = _typing.Literal["esd_px"]  # noqa: Y015
+    _WhichOneofArgType__esd_px: _TypeAlias = _typing.Literal["_esd_px", b"_esd_px"]  # noqa: Y015
+    _WhichOneofReturnType__esd_um: _TypeAlias = _typing.Literal["esd_um"]  # noqa: Y015
+    _WhichOneofArgType__esd_um: _TypeAlias = _typing.Literal["_esd_um", b"_esd_um"]  # noqa: Y015
+    _WhichOneofReturnType__esv_nl: _TypeAlias = _typing.Literal["esv_nl"]  # noqa: Y015
+    _WhichOneofArgType__esv_nl: _TypeAlias = _typing.Literal["_esv_nl", b"_esv_nl"]  # noqa: Y015
+    _WhichOneofReturnType__esv_px3: _TypeAlias = _typing.Literal["esv_px3"]  # noqa: Y015
+    _WhichOneofArgType__esv_px3: _TypeAlias = _typing.Literal["_esv_px3", b"_esv_px3"]  # noqa: Y015
+    _WhichOneofReturnType__fac_percent: _TypeAlias = _typing.Literal["fac_percent"]  # noqa: Y015
+    _WhichOneofArgType__fac_percent: _TypeAlias = _typing.Literal["_fac_percent", b"_fac_percent"]  # noqa: Y015
+    _WhichOneofReturnType__fps: _TypeAlias = _typing.Literal["fps"]  # noqa: Y015
+    _WhichOneofArgType__fps: _TypeAlias = _typing.Literal["_fps", b"_fps"]  # noqa: Y015
+    _WhichOneofReturnType__frame_count: _TypeAlias = _typing.Literal["frame_count"]  # noqa: Y015
+    _WhichOneofArgType__frame_count: _TypeAlias = _typing.Literal["_frame_count", b"_frame_count"]  # noqa: Y015
+    _WhichOneofReturnType__fs_major_percent: _TypeAlias = _typing.Literal["fs_major_percent"]  # noqa: Y015
+    _WhichOneofArgType__fs_major_percent: _TypeAlias = _typing.Literal["_fs_major_percent", b"_fs_major_percent"]  # noqa: Y015
+    _WhichOneofReturnType__fs_minor_percent: _TypeAlias = _typing.Literal["fs_minor_percent"]  # noqa: Y015
+    _WhichOneofArgType__fs_minor_percent: _TypeAlias = _typing.Literal["_fs_minor_percent", b"_fs_minor_percent"]  # noqa: Y015
+    _WhichOneofReturnType__guide_frame: _TypeAlias = _typing.Literal["guide_frame"]  # noqa: Y015
+    _WhichOneofArgType__guide_frame: _TypeAlias = _typing.Literal["_guide_frame", b"_guide_frame"]  # noqa: Y015
+    _WhichOneofReturnType__heart_count: _TypeAlias = _typing.Literal["heart_count"]  # noqa: Y015
+    _WhichOneofArgType__heart_count: _TypeAlias = _typing.Literal["_heart_count", b"_heart_count"]  # noqa: Y015
+    _WhichOneofReturnType__heart_rate_bpm: _TypeAlias = _typing.Literal["heart_rate_bpm"]  # noqa: Y015
+    _WhichOneofArgType__heart_rate_bpm: _TypeAlias = _typing.Literal["_heart_rate_bpm", b"_heart_rate_bpm"]  # noqa: Y015
+    _WhichOneofReturnType__longest_interval_s: _TypeAlias = _typing.Literal["longest_interval_s"]  # noqa: Y015
+    _WhichOneofArgType__longest_interval_s: _TypeAlias = _typing.Literal["_longest_interval_s", b"_longest_interval_s"]  # noqa: Y015
+    _WhichOneofReturnType__longest_pause_s: _TypeAlias = _typing.Literal["longest_pause_s"]  # noqa: Y015
+    _WhichOneofArgType__longest_pause_s: _TypeAlias = _typing.Literal["_longest_pause_s", b"_longest_pause_s"]  # noqa: Y015
+    _WhichOneofReturnType__longest_pause_time_s: _TypeAlias = _typing.Literal["longest_pause_time_s"]  # noqa: Y015
+    _WhichOneofArgType__longest_pause_time_s: _TypeAlias = _typing.Literal["_longest_pause_time_s", b"_longest_pause_time_s"]  # noqa: Y015
+    _WhichOneofReturnType__measured_beat_count: _TypeAlias = _typing.Literal["measured_beat_count"]  # noqa: Y015
+    _WhichOneofArgType__measured_beat_count: _TypeAlias = _typing.Literal["_measured_beat_count", b"_measured_beat_count"]  # noqa: Y015
+    _WhichOneofReturnType__pause_count: _TypeAlias = _typing.Literal["pause_count"]  # noqa: Y015
+    _WhichOneofArgType__pause_count: _TypeAlias = _typing.Literal["_pause_count", b"_pause_count"]  # noqa: Y015
+    _WhichOneofReturnType__rmssd_ms: _TypeAlias = _typing.Literal["rmssd_ms"]  # noqa: Y015
+    _WhichOneofArgType__rmssd_ms: _TypeAlias = _typing.Literal["_rmssd_ms", b"_rmssd_ms"]  # noqa: Y015
+    _WhichOneofReturnType__sdnn_ms: _TypeAlias = _typing.Literal["sdnn_ms"]  # noqa: Y015
+    _WhichOneofArgType__sdnn_ms: _TypeAlias = _typing.Literal["_sdnn_ms", b"_sdnn_ms"]  # noqa: Y015
+    _WhichOneofReturnType__sv_nl: _TypeAlias = _typing.Literal["sv_nl"]  # noqa: Y015
+    _WhichOneofArgType__sv_nl: _TypeAlias = _typing.Literal["_sv_nl", b"_sv_nl"]  # noqa: Y015
+    _WhichOneofReturnType__sv_px3: _TypeAlias = _typing.Literal["sv_px3"]  # noqa: Y015
+    _WhichOneofArgType__sv_px3: _TypeAlias = _typing.Literal["_sv_px3", b"_sv_px3"]  # noqa: Y015
+    _WhichOneofReturnType__systole_s: _TypeAlias = _typing.Literal["systole_s"]  # noqa: Y015
+    _WhichOneofArgType__systole_s: _TypeAlias = _typing.Literal["_systole_s", b"_systole_s"]  # noqa: Y015
+    _WhichOneofReturnType__temperature_c: _TypeAlias = _typing.Literal["temperature_c"]  # noqa: Y015
+    _WhichOneofArgType__temperature_c: _TypeAlias = _typing.Literal["_temperature_c", b"_temperature_c"]  # noqa: Y015
+    _WhichOneofReturnType__timing_noise_ms: _TypeAlias = _typing.Literal["timing_noise_ms"]  # noqa: Y015
+    _WhichOneofArgType__timing_noise_ms: _TypeAlias = _typing.Literal["_timing_noise_ms", b"_timing_noise_ms"]  # noqa: Y015
+    _WhichOneofReturnType__um_per_px: _TypeAlias = _typing.Literal["um_per_px"]  # noqa: Y015
+    _WhichOneofArgType__um_per_px: _TypeAlias = _typing.Literal["_um_per_px", b"_um_per_px"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__arrhythmia_index) -> _WhichOneofReturnType__arrhythmia_index | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__atrial_area_px2) -> _WhichOneofReturnType__atrial_area_px2 | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__atrial_area_um2) -> _WhichOneofReturnType__atrial_area_um2 | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__atrial_fac_percent) -> _WhichOneofReturnType__atrial_fac_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__atrial_rate_bpm) -> _WhichOneofReturnType__atrial_rate_bpm | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__av_delay_ms) -> _WhichOneofReturnType__av_delay_ms | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__beat_count) -> _WhichOneofReturnType__beat_count | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__blocked_beat_count) -> _WhichOneofReturnType__blocked_beat_count | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cardiac_output_nl_min) -> _WhichOneofReturnType__cardiac_output_nl_min | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__diastole_s) -> _WhichOneofReturnType__diastole_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__edd_px) -> _WhichOneofReturnType__edd_px | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__edd_um) -> _WhichOneofReturnType__edd_um | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__edv_nl) -> _WhichOneofReturnType__edv_nl | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__edv_px3) -> _WhichOneofReturnType__edv_px3 | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ef_high_percent) -> _WhichOneofReturnType__ef_high_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ef_low_percent) -> _WhichOneofReturnType__ef_low_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ef_percent) -> _WhichOneofReturnType__ef_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ef_sd_percent) -> _WhichOneofReturnType__ef_sd_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__esd_px) -> _WhichOneofReturnType__esd_px | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__esd_um) -> _WhichOneofReturnType__esd_um | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__esv_nl) -> _WhichOneofReturnType__esv_nl | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__esv_px3) -> _WhichOneofReturnType__esv_px3 | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fac_percent) -> _WhichOneofReturnType__fac_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fps) -> _WhichOneofReturnType__fps | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__frame_count) -> _WhichOneofReturnType__frame_count | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fs_major_percent) -> _WhichOneofReturnType__fs_major_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fs_minor_percent) -> _WhichOneofReturnType__fs_minor_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__guide_frame) -> _WhichOneofReturnType__guide_frame | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__heart_count) -> _WhichOneofReturnType__heart_count | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__heart_rate_bpm) -> _WhichOneofReturnType__heart_rate_bpm | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__longest_interval_s) -> _WhichOneofReturnType__longest_interval_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__longest_pause_s) -> _WhichOneofReturnType__longest_pause_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__longest_pause_time_s) -> _WhichOneofReturnType__longest_pause_time_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__measured_beat_count) -> _WhichOneofReturnType__measured_beat_count | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pause_count) -> _WhichOneofReturnType__pause_count | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__rmssd_ms) -> _WhichOneofReturnType__rmssd_ms | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sdnn_ms) -> _WhichOneofReturnType__sdnn_ms | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sv_nl) -> _WhichOneofReturnType__sv_nl | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sv_px3) -> _WhichOneofReturnType__sv_px3 | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__systole_s) -> _WhichOneofReturnType__systole_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__temperature_c) -> _WhichOneofReturnType__temperature_c | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__timing_noise_ms) -> _WhichOneofReturnType__timing_noise_ms | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__um_per_px) -> _WhichOneofReturnType__um_per_px | None: ...
 
-global___Summary = Summary
+Global___Summary: _TypeAlias = Summary  # noqa: Y015
 
-@typing.final
-class Heart(google.protobuf.message.Message):
+@_typing.final
+class Heart(_message.Message):
     """One of a recording's hearts."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    X_PX_FIELD_NUMBER: builtins.int
-    Y_PX_FIELD_NUMBER: builtins.int
-    SUMMARY_FIELD_NUMBER: builtins.int
-    x_px: builtins.float
+    X_PX_FIELD_NUMBER: _builtins.int
+    Y_PX_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    x_px: _builtins.float
     """Its centre in the first frame. Absent where no heart was located."""
-    y_px: builtins.float
-    @property
-    def summary(self) -> global___Summary: ...
+    y_px: _builtins.float
+    @_builtins.property
+    def summary(self) -> Global___Summary: ...
     def __init__(
         self,
         *,
-        x_px: builtins.float | None = ...,
-        y_px: builtins.float | None = ...,
-        summary: global___Summary | None = ...,
+        x_px: _builtins.float | None = ...,
+        y_px: _builtins.float | None = ...,
+        summary: Global___Summary | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_x_px", b"_x_px", "_y_px", b"_y_px", "summary", b"summary", "x_px", b"x_px", "y_px", b"y_px"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_x_px", b"_x_px", "_y_px", b"_y_px", "summary", b"summary", "x_px", b"x_px", "y_px", b"y_px"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_x_px", b"_x_px"]) -> typing.Literal["x_px"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_y_px", b"_y_px"]) -> typing.Literal["y_px"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_x_px", b"_x_px", "_y_px", b"_y_px", "summary", b"summary", "x_px", b"x_px", "y_px", b"y_px"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_x_px", b"_x_px", "_y_px", b"_y_px", "summary", b"summary", "x_px", b"x_px", "y_px", b"y_px"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__x_px: _TypeAlias = _typing.Literal["x_px"]  # noqa: Y015
+    _WhichOneofArgType__x_px: _TypeAlias = _typing.Literal["_x_px", b"_x_px"]  # noqa: Y015
+    _WhichOneofReturnType__y_px: _TypeAlias = _typing.Literal["y_px"]  # noqa: Y015
+    _WhichOneofArgType__y_px: _TypeAlias = _typing.Literal["_y_px", b"_y_px"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__x_px) -> _WhichOneofReturnType__x_px | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__y_px) -> _WhichOneofReturnType__y_px | None: ...
 
-global___Heart = Heart
+Global___Heart: _TypeAlias = Heart  # noqa: Y015
 
-@typing.final
-class Beat(google.protobuf.message.Message):
+@_typing.final
+class Beat(_message.Message):
     """One complete cycle of the ventricle."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TIME_S_FIELD_NUMBER: builtins.int
-    INTERVAL_S_FIELD_NUMBER: builtins.int
-    HEART_RATE_BPM_FIELD_NUMBER: builtins.int
-    ED_FRAME_FIELD_NUMBER: builtins.int
-    ES_FRAME_FIELD_NUMBER: builtins.int
-    SYSTOLE_S_FIELD_NUMBER: builtins.int
-    DIASTOLE_S_FIELD_NUMBER: builtins.int
-    CONFIDENCE_FIELD_NUMBER: builtins.int
-    EF_PERCENT_FIELD_NUMBER: builtins.int
-    FAC_PERCENT_FIELD_NUMBER: builtins.int
-    FS_MINOR_PERCENT_FIELD_NUMBER: builtins.int
-    FS_MAJOR_PERCENT_FIELD_NUMBER: builtins.int
-    EDV_PX3_FIELD_NUMBER: builtins.int
-    ESV_PX3_FIELD_NUMBER: builtins.int
-    SV_PX3_FIELD_NUMBER: builtins.int
-    EDV_NL_FIELD_NUMBER: builtins.int
-    ESV_NL_FIELD_NUMBER: builtins.int
-    SV_NL_FIELD_NUMBER: builtins.int
-    EDD_PX_FIELD_NUMBER: builtins.int
-    ESD_PX_FIELD_NUMBER: builtins.int
-    EDD_UM_FIELD_NUMBER: builtins.int
-    ESD_UM_FIELD_NUMBER: builtins.int
-    time_s: builtins.float
-    interval_s: builtins.float
-    heart_rate_bpm: builtins.float
-    ed_frame: builtins.int
-    es_frame: builtins.int
-    systole_s: builtins.float
-    diastole_s: builtins.float
-    confidence: builtins.float
-    ef_percent: builtins.float
-    fac_percent: builtins.float
-    fs_minor_percent: builtins.float
-    fs_major_percent: builtins.float
-    edv_px3: builtins.float
-    esv_px3: builtins.float
-    sv_px3: builtins.float
-    edv_nl: builtins.float
-    esv_nl: builtins.float
-    sv_nl: builtins.float
-    edd_px: builtins.float
-    esd_px: builtins.float
-    edd_um: builtins.float
-    esd_um: builtins.float
+    TIME_S_FIELD_NUMBER: _builtins.int
+    INTERVAL_S_FIELD_NUMBER: _builtins.int
+    HEART_RATE_BPM_FIELD_NUMBER: _builtins.int
+    ED_FRAME_FIELD_NUMBER: _builtins.int
+    ES_FRAME_FIELD_NUMBER: _builtins.int
+    SYSTOLE_S_FIELD_NUMBER: _builtins.int
+    DIASTOLE_S_FIELD_NUMBER: _builtins.int
+    CONFIDENCE_FIELD_NUMBER: _builtins.int
+    EF_PERCENT_FIELD_NUMBER: _builtins.int
+    FAC_PERCENT_FIELD_NUMBER: _builtins.int
+    FS_MINOR_PERCENT_FIELD_NUMBER: _builtins.int
+    FS_MAJOR_PERCENT_FIELD_NUMBER: _builtins.int
+    EDV_PX3_FIELD_NUMBER: _builtins.int
+    ESV_PX3_FIELD_NUMBER: _builtins.int
+    SV_PX3_FIELD_NUMBER: _builtins.int
+    EDV_NL_FIELD_NUMBER: _builtins.int
+    ESV_NL_FIELD_NUMBER: _builtins.int
+    SV_NL_FIELD_NUMBER: _builtins.int
+    EDD_PX_FIELD_NUMBER: _builtins.int
+    ESD_PX_FIELD_NUMBER: _builtins.int
+    EDD_UM_FIELD_NUMBER: _builtins.int
+    ESD_UM_FIELD_NUMBER: _builtins.int
+    time_s: _builtins.float
+    interval_s: _builtins.float
+    heart_rate_bpm: _builtins.float
+    ed_frame: _builtins.int
+    es_frame: _builtins.int
+    systole_s: _builtins.float
+    diastole_s: _builtins.float
+    confidence: _builtins.float
+    ef_percent: _builtins.float
+    fac_percent: _builtins.float
+    fs_minor_percent: _builtins.float
+    fs_major_percent: _builtins.float
+    edv_px3: _builtins.float
+    esv_px3: _builtins.float
+    sv_px3: _builtins.float
+    edv_nl: _builtins.float
+    esv_nl: _builtins.float
+    sv_nl: _builtins.float
+    edd_px: _builtins.float
+    esd_px: _builtins.float
+    edd_um: _builtins.float
+    esd_um: _builtins.float
     def __init__(
         self,
         *,
-        time_s: builtins.float | None = ...,
-        interval_s: builtins.float | None = ...,
-        heart_rate_bpm: builtins.float | None = ...,
-        ed_frame: builtins.int | None = ...,
-        es_frame: builtins.int | None = ...,
-        systole_s: builtins.float | None = ...,
-        diastole_s: builtins.float | None = ...,
-        confidence: builtins.float | None = ...,
-        ef_percent: builtins.float | None = ...,
-        fac_percent: builtins.float | None = ...,
-        fs_minor_percent: builtins.float | None = ...,
-        fs_major_percent: builtins.float | None = ...,
-        edv_px3: builtins.float | None = ...,
-        esv_px3: builtins.float | None = ...,
-        sv_px3: builtins.float | None = ...,
-        edv_nl: builtins.float | None = ...,
-        esv_nl: builtins.float | None = ...,
-        sv_nl: builtins.float | None = ...,
-        edd_px: builtins.float | None = ...,
-        esd_px: builtins.float | None = ...,
-        edd_um: builtins.float | None = ...,
-        esd_um: builtins.float | None = ...,
+        time_s: _builtins.float | None = ...,
+        interval_s: _builtins.float | None = ...,
+        heart_rate_bpm: _builtins.float | None = ...,
+        ed_frame: _builtins.int | None = ...,
+        es_frame: _builtins.int | None = ...,
+        systole_s: _builtins.float | None = ...,
+        diastole_s: _builtins.float | None = ...,
+        confidence: _builtins.float | None = ...,
+        ef_percent: _builtins.float | None = ...,
+        fac_percent: _builtins.float | None = ...,
+        fs_minor_percent: _builtins.float | None = ...,
+        fs_major_percent: _builtins.float | None = ...,
+        edv_px3: _builtins.float | None = ...,
+        esv_px3: _builtins.float | None = ...,
+        sv_px3: _builtins.float | None = ...,
+        edv_nl: _builtins.float | None = ...,
+        esv_nl: _builtins.float | None = ...,
+        sv_nl: _builtins.float | None = ...,
+        edd_px: _builtins.float | None = ...,
+        esd_px: _builtins.float | None = ...,
+        edd_um: _builtins.float | None = ...,
+        esd_um: _builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_confidence", b"_confidence", "_diastole_s", b"_diastole_s", "_ed_frame", b"_ed_frame", "_edd_px", b"_edd_px", "_edd_um", b"_edd_um", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_percent", b"_ef_percent", "_es_frame", b"_es_frame", "_esd_px", b"_esd_px", "_esd_um", b"_esd_um", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_heart_rate_bpm", b"_heart_rate_bpm", "_interval_s", b"_interval_s", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_time_s", b"_time_s", "confidence", b"confidence", "diastole_s", b"diastole_s", "ed_frame", b"ed_frame", "edd_px", b"edd_px", "edd_um", b"edd_um", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_percent", b"ef_percent", "es_frame", b"es_frame", "esd_px", b"esd_px", "esd_um", b"esd_um", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "heart_rate_bpm", b"heart_rate_bpm", "interval_s", b"interval_s", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "time_s", b"time_s"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_confidence", b"_confidence", "_diastole_s", b"_diastole_s", "_ed_frame", b"_ed_frame", "_edd_px", b"_edd_px", "_edd_um", b"_edd_um", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_percent", b"_ef_percent", "_es_frame", b"_es_frame", "_esd_px", b"_esd_px", "_esd_um", b"_esd_um", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_heart_rate_bpm", b"_heart_rate_bpm", "_interval_s", b"_interval_s", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_time_s", b"_time_s", "confidence", b"confidence", "diastole_s", b"diastole_s", "ed_frame", b"ed_frame", "edd_px", b"edd_px", "edd_um", b"edd_um", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_percent", b"ef_percent", "es_frame", b"es_frame", "esd_px", b"esd_px", "esd_um", b"esd_um", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "heart_rate_bpm", b"heart_rate_bpm", "interval_s", b"interval_s", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "time_s", b"time_s"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_confidence", b"_confidence"]) -> typing.Literal["confidence"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_diastole_s", b"_diastole_s"]) -> typing.Literal["diastole_s"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_ed_frame", b"_ed_frame"]) -> typing.Literal["ed_frame"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_edd_px", b"_edd_px"]) -> typing.Literal["edd_px"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_edd_um", b"_edd_um"]) -> typing.Literal["edd_um"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_edv_nl", b"_edv_nl"]) -> typing.Literal["edv_nl"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_edv_px3", b"_edv_px3"]) -> typing.Literal["edv_px3"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_ef_percent", b"_ef_percent"]) -> typing.Literal["ef_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_es_frame", b"_es_frame"]) -> typing.Literal["es_frame"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_esd_px", b"_esd_px"]) -> typing.Literal["esd_px"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_esd_um", b"_esd_um"]) -> typing.Literal["esd_um"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_esv_nl", b"_esv_nl"]) -> typing.Literal["esv_nl"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_esv_px3", b"_esv_px3"]) -> typing.Literal["esv_px3"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_fac_percent", b"_fac_percent"]) -> typing.Literal["fac_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_fs_major_percent", b"_fs_major_percent"]) -> typing.Literal["fs_major_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_fs_minor_percent", b"_fs_minor_percent"]) -> typing.Literal["fs_minor_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_heart_rate_bpm", b"_heart_rate_bpm"]) -> typing.Literal["heart_rate_bpm"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_interval_s", b"_interval_s"]) -> typing.Literal["interval_s"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_sv_nl", b"_sv_nl"]) -> typing.Literal["sv_nl"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_sv_px3", b"_sv_px3"]) -> typing.Literal["sv_px3"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_systole_s", b"_systole_s"]) -> typing.Literal["systole_s"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_time_s", b"_time_s"]) -> typing.Literal["time_s"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_diastole_s", b"_diastole_s", "_ed_frame", b"_ed_frame", "_edd_px", b"_edd_px", "_edd_um", b"_edd_um", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_percent", b"_ef_percent", "_es_frame", b"_es_frame", "_esd_px", b"_esd_px", "_esd_um", b"_esd_um", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_heart_rate_bpm", b"_heart_rate_bpm", "_interval_s", b"_interval_s", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_time_s", b"_time_s", "confidence", b"confidence", "diastole_s", b"diastole_s", "ed_frame", b"ed_frame", "edd_px", b"edd_px", "edd_um", b"edd_um", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_percent", b"ef_percent", "es_frame", b"es_frame", "esd_px", b"esd_px", "esd_um", b"esd_um", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "heart_rate_bpm", b"heart_rate_bpm", "interval_s", b"interval_s", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "time_s", b"time_s"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_diastole_s", b"_diastole_s", "_ed_frame", b"_ed_frame", "_edd_px", b"_edd_px", "_edd_um", b"_edd_um", "_edv_nl", b"_edv_nl", "_edv_px3", b"_edv_px3", "_ef_percent", b"_ef_percent", "_es_frame", b"_es_frame", "_esd_px", b"_esd_px", "_esd_um", b"_esd_um", "_esv_nl", b"_esv_nl", "_esv_px3", b"_esv_px3", "_fac_percent", b"_fac_percent", "_fs_major_percent", b"_fs_major_percent", "_fs_minor_percent", b"_fs_minor_percent", "_heart_rate_bpm", b"_heart_rate_bpm", "_interval_s", b"_interval_s", "_sv_nl", b"_sv_nl", "_sv_px3", b"_sv_px3", "_systole_s", b"_systole_s", "_time_s", b"_time_s", "confidence", b"confidence", "diastole_s", b"diastole_s", "ed_frame", b"ed_frame", "edd_px", b"edd_px", "edd_um", b"edd_um", "edv_nl", b"edv_nl", "edv_px3", b"edv_px3", "ef_percent", b"ef_percent", "es_frame", b"es_frame", "esd_px", b"esd_px", "esd_um", b"esd_um", "esv_nl", b"esv_nl", "esv_px3", b"esv_px3", "fac_percent", b"fac_percent", "fs_major_percent", b"fs_major_percent", "fs_minor_percent", b"fs_minor_percent", "heart_rate_bpm", b"heart_rate_bpm", "interval_s", b"interval_s", "sv_nl", b"sv_nl", "sv_px3", b"sv_px3", "systole_s", b"systole_s", "time_s", b"time_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
+    _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
+    _WhichOneofReturnType__diastole_s: _TypeAlias = _typing.Literal["diastole_s"]  # noqa: Y015
+    _WhichOneofArgType__diastole_s: _TypeAlias = _typing.Literal["_diastole_s", b"_diastole_s"]  # noqa: Y015
+    _WhichOneofReturnType__ed_frame: _TypeAlias = _typing.Literal["ed_frame"]  # noqa: Y015
+    _WhichOneofArgType__ed_frame: _TypeAlias = _typing.Literal["_ed_frame", b"_ed_frame"]  # noqa: Y015
+    _WhichOneofReturnType__edd_px: _TypeAlias = _typing.Literal["edd_px"]  # noqa: Y015
+    _WhichOneofArgType__edd_px: _TypeAlias = _typing.Literal["_edd_px", b"_edd_px"]  # noqa: Y015
+    _WhichOneofReturnType__edd_um: _TypeAlias = _typing.Literal["edd_um"]  # noqa: Y015
+    _WhichOneofArgType__edd_um: _TypeAlias = _typing.Literal["_edd_um", b"_edd_um"]  # noqa: Y015
+    _WhichOneofReturnType__edv_nl: _TypeAlias = _typing.Literal["edv_nl"]  # noqa: Y015
+    _WhichOneofArgType__edv_nl: _TypeAlias = _typing.Literal["_edv_nl", b"_edv_nl"]  # noqa: Y015
+    _WhichOneofReturnType__edv_px3: _TypeAlias = _typing.Literal["edv_px3"]  # noqa: Y015
+    _WhichOneofArgType__edv_px3: _TypeAlias = _typing.Literal["_edv_px3", b"_edv_px3"]  # noqa: Y015
+    _WhichOneofReturnType__ef_percent: _TypeAlias = _typing.Literal["ef_percent"]  # noqa: Y015
+    _WhichOneofArgType__ef_percent: _TypeAlias = _typing.Literal["_ef_percent", b"_ef_percent"]  # noqa: Y015
+    _WhichOneofReturnType__es_frame: _TypeAlias = _typing.Literal["es_frame"]  # noqa: Y015
+    _WhichOneofArgType__es_frame: _TypeAlias = _typing.Literal["_es_frame", b"_es_frame"]  # noqa: Y015
+    _WhichOneofReturnType__esd_px: _TypeAlias = _typing.Literal["esd_px"]  # noqa: Y015
+    _WhichOneofArgType__esd_px: _TypeAlias = _typing.Literal["_esd_px", b"_esd_px"]  # noqa: Y015
+    _WhichOneofReturnType__esd_um: _TypeAlias = _typing.Literal["esd_um"]  # noqa: Y015
+    _WhichOneofArgType__esd_um: _TypeAlias = _typing.Literal["_esd_um", b"_esd_um"]  # noqa: Y015
+    _WhichOneofReturnType__esv_nl: _TypeAlias = _typing.Literal["esv_nl"]  # noqa: Y015
+    _WhichOneofArgType__esv_nl: _TypeAlias = _typing.Literal["_esv_nl", b"_esv_nl"]  # noqa: Y015
+    _WhichOneofReturnType__esv_px3: _TypeAlias = _typing.Literal["esv_px3"]  # noqa: Y015
+    _WhichOneofArgType__esv_px3: _TypeAlias = _typing.Literal["_esv_px3", b"_esv_px3"]  # noqa: Y015
+    _WhichOneofReturnType__fac_percent: _TypeAlias = _typing.Literal["fac_percent"]  # noqa: Y015
+    _WhichOneofArgType__fac_percent: _TypeAlias = _typing.Literal["_fac_percent", b"_fac_percent"]  # noqa: Y015
+    _WhichOneofReturnType__fs_major_percent: _TypeAlias = _typing.Literal["fs_major_percent"]  # noqa: Y015
+    _WhichOneofArgType__fs_major_percent: _TypeAlias = _typing.Literal["_fs_major_percent", b"_fs_major_percent"]  # noqa: Y015
+    _WhichOneofReturnType__fs_minor_percent: _TypeAlias = _typing.Literal["fs_minor_percent"]  # noqa: Y015
+    _WhichOneofArgType__fs_minor_percent: _TypeAlias = _typing.Literal["_fs_minor_percent", b"_fs_minor_percent"]  # noqa: Y015
+    _WhichOneofReturnType__heart_rate_bpm: _TypeAlias = _typing.Literal["heart_rate_bpm"]  # noqa: Y015
+    _WhichOneofArgType__heart_rate_bpm: _TypeAlias = _typing.Literal["_heart_rate_bpm", b"_heart_rate_bpm"]  # noqa: Y015
+    _WhichOneofReturnType__interval_s: _TypeAlias = _typing.Literal["interval_s"]  # noqa: Y015
+    _WhichOneofArgType__interval_s: _TypeAlias = _typing.Literal["_interval_s", b"_interval_s"]  # noqa: Y015
+    _WhichOneofReturnType__sv_nl: _TypeAlias = _typing.Literal["sv_nl"]  # noqa: Y015
+    _WhichOneofArgType__sv_nl: _TypeAlias = _typing.Literal["_sv_nl", b"_sv_nl"]  # noqa: Y015
+    _WhichOneofReturnType__sv_px3: _TypeAlias = _typing.Literal["sv_px3"]  # noqa: Y015
+    _WhichOneofArgType__sv_px3: _TypeAlias = _typing.Literal["_sv_px3", b"_sv_px3"]  # noqa: Y015
+    _WhichOneofReturnType__systole_s: _TypeAlias = _typing.Literal["systole_s"]  # noqa: Y015
+    _WhichOneofArgType__systole_s: _TypeAlias = _typing.Literal["_systole_s", b"_systole_s"]  # noqa: Y015
+    _WhichOneofReturnType__time_s: _TypeAlias = _typing.Literal["time_s"]  # noqa: Y015
+    _WhichOneofArgType__time_s: _TypeAlias = _typing.Literal["_time_s", b"_time_s"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__diastole_s) -> _WhichOneofReturnType__diastole_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ed_frame) -> _WhichOneofReturnType__ed_frame | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__edd_px) -> _WhichOneofReturnType__edd_px | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__edd_um) -> _WhichOneofReturnType__edd_um | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__edv_nl) -> _WhichOneofReturnType__edv_nl | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__edv_px3) -> _WhichOneofReturnType__edv_px3 | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ef_percent) -> _WhichOneofReturnType__ef_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__es_frame) -> _WhichOneofReturnType__es_frame | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__esd_px) -> _WhichOneofReturnType__esd_px | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__esd_um) -> _WhichOneofReturnType__esd_um | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__esv_nl) -> _WhichOneofReturnType__esv_nl | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__esv_px3) -> _WhichOneofReturnType__esv_px3 | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fac_percent) -> _WhichOneofReturnType__fac_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fs_major_percent) -> _WhichOneofReturnType__fs_major_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fs_minor_percent) -> _WhichOneofReturnType__fs_minor_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__heart_rate_bpm) -> _WhichOneofReturnType__heart_rate_bpm | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__interval_s) -> _WhichOneofReturnType__interval_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sv_nl) -> _WhichOneofReturnType__sv_nl | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sv_px3) -> _WhichOneofReturnType__sv_px3 | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__systole_s) -> _WhichOneofReturnType__systole_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__time_s) -> _WhichOneofReturnType__time_s | None: ...
 
-global___Beat = Beat
+Global___Beat: _TypeAlias = Beat  # noqa: Y015
 
-@typing.final
-class Event(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Event(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    KIND_FIELD_NUMBER: builtins.int
-    TIME_S_FIELD_NUMBER: builtins.int
-    DURATION_S_FIELD_NUMBER: builtins.int
-    kind: builtins.str
+    KIND_FIELD_NUMBER: _builtins.int
+    TIME_S_FIELD_NUMBER: _builtins.int
+    DURATION_S_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
     """pause, arrest, premature, av_block or frame_gap."""
-    time_s: builtins.float
-    duration_s: builtins.float
+    time_s: _builtins.float
+    duration_s: _builtins.float
     def __init__(
         self,
         *,
-        kind: builtins.str = ...,
-        time_s: builtins.float = ...,
-        duration_s: builtins.float = ...,
+        kind: _builtins.str = ...,
+        time_s: _builtins.float = ...,
+        duration_s: _builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["duration_s", b"duration_s", "kind", b"kind", "time_s", b"time_s"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["duration_s", b"duration_s", "kind", b"kind", "time_s", b"time_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Event = Event
+Global___Event: _TypeAlias = Event  # noqa: Y015
 
-@typing.final
-class Shapes(google.protobuf.message.Message):
+@_typing.final
+class Shapes(_message.Message):
     """A chamber in each frame; NaN where it was not outlined."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    AREA_PX2_FIELD_NUMBER: builtins.int
-    MAJOR_AXIS_PX_FIELD_NUMBER: builtins.int
-    MINOR_AXIS_PX_FIELD_NUMBER: builtins.int
-    CONFIDENCE_FIELD_NUMBER: builtins.int
-    @property
-    def area_px2(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
-    @property
-    def major_axis_px(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
-    @property
-    def minor_axis_px(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
-    @property
-    def confidence(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    AREA_PX2_FIELD_NUMBER: _builtins.int
+    MAJOR_AXIS_PX_FIELD_NUMBER: _builtins.int
+    MINOR_AXIS_PX_FIELD_NUMBER: _builtins.int
+    CONFIDENCE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def area_px2(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def major_axis_px(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def minor_axis_px(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def confidence(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     def __init__(
         self,
         *,
-        area_px2: collections.abc.Iterable[builtins.float] | None = ...,
-        major_axis_px: collections.abc.Iterable[builtins.float] | None = ...,
-        minor_axis_px: collections.abc.Iterable[builtins.float] | None = ...,
-        confidence: collections.abc.Iterable[builtins.float] | None = ...,
+        area_px2: _abc.Iterable[_builtins.float] | None = ...,
+        major_axis_px: _abc.Iterable[_builtins.float] | None = ...,
+        minor_axis_px: _abc.Iterable[_builtins.float] | None = ...,
+        confidence: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["area_px2", b"area_px2", "confidence", b"confidence", "major_axis_px", b"major_axis_px", "minor_axis_px", b"minor_axis_px"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["area_px2", b"area_px2", "confidence", b"confidence", "major_axis_px", b"major_axis_px", "minor_axis_px", b"minor_axis_px"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Shapes = Shapes
+Global___Shapes: _TypeAlias = Shapes  # noqa: Y015
 
-@typing.final
-class Measurements(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Measurements(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SUMMARY_FIELD_NUMBER: builtins.int
-    SHAPES_FIELD_NUMBER: builtins.int
-    BEATS_FIELD_NUMBER: builtins.int
-    EVENTS_FIELD_NUMBER: builtins.int
-    VENTRICLE_BEATS_S_FIELD_NUMBER: builtins.int
-    ATRIUM_BEATS_S_FIELD_NUMBER: builtins.int
-    ATRIUM_FIELD_NUMBER: builtins.int
-    @property
-    def summary(self) -> global___Summary: ...
-    @property
-    def shapes(self) -> global___Shapes: ...
-    @property
-    def beats(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Beat]: ...
-    @property
-    def events(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Event]: ...
-    @property
-    def ventricle_beats_s(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
-    @property
-    def atrium_beats_s(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
-    @property
-    def atrium(self) -> global___Shapes:
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    SHAPES_FIELD_NUMBER: _builtins.int
+    BEATS_FIELD_NUMBER: _builtins.int
+    EVENTS_FIELD_NUMBER: _builtins.int
+    VENTRICLE_BEATS_S_FIELD_NUMBER: _builtins.int
+    ATRIUM_BEATS_S_FIELD_NUMBER: _builtins.int
+    ATRIUM_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def summary(self) -> Global___Summary: ...
+    @_builtins.property
+    def shapes(self) -> Global___Shapes: ...
+    @_builtins.property
+    def beats(self) -> _containers.RepeatedCompositeFieldContainer[Global___Beat]: ...
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]: ...
+    @_builtins.property
+    def ventricle_beats_s(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def atrium_beats_s(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def atrium(self) -> Global___Shapes:
         """Absent where the atrium is hidden."""
 
     def __init__(
         self,
         *,
-        summary: global___Summary | None = ...,
-        shapes: global___Shapes | None = ...,
-        beats: collections.abc.Iterable[global___Beat] | None = ...,
-        events: collections.abc.Iterable[global___Event] | None = ...,
-        ventricle_beats_s: collections.abc.Iterable[builtins.float] | None = ...,
-        atrium_beats_s: collections.abc.Iterable[builtins.float] | None = ...,
-        atrium: global___Shapes | None = ...,
+        summary: Global___Summary | None = ...,
+        shapes: Global___Shapes | None = ...,
+        beats: _abc.Iterable[Global___Beat] | None = ...,
+        events: _abc.Iterable[Global___Event] | None = ...,
+        ventricle_beats_s: _abc.Iterable[_builtins.float] | None = ...,
+        atrium_beats_s: _abc.Iterable[_builtins.float] | None = ...,
+        atrium: Global___Shapes | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["atrium", b"atrium", "shapes", b"shapes", "summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["atrium", b"atrium", "atrium_beats_s", b"atrium_beats_s", "beats", b"beats", "events", b"events", "shapes", b"shapes", "summary", b"summary", "ventricle_beats_s", b"ventricle_beats_s"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["atrium", b"atrium", "shapes", b"shapes", "summary", b"summary"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["atrium", b"atrium", "atrium_beats_s", b"atrium_beats_s", "beats", b"beats", "events", b"events", "shapes", b"shapes", "summary", b"summary", "ventricle_beats_s", b"ventricle_beats_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Measurements = Measurements
+Global___Measurements: _TypeAlias = Measurements  # noqa: Y015

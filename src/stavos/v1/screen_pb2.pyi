@@ -3,539 +3,647 @@
 isort:skip_file
 A plate's layout, its wells' results, and the statistics on them. See docs/screens.md."""
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.message
-import stavos.v1.results_pb2
-import typing
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from stavos.v1 import results_pb2 as _results_pb2
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class Place(google.protobuf.message.Message):
+DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class Place(_message.Message):
     """Where a recording belongs in a screen."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    WELL_FIELD_NUMBER: builtins.int
-    POSITION_FIELD_NUMBER: builtins.int
-    LOOP_FIELD_NUMBER: builtins.int
-    ORDER_FIELD_NUMBER: builtins.int
-    PLATE_FIELD_NUMBER: builtins.int
-    name: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    WELL_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    LOOP_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
+    PLATE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
     """Unique in the screen, and the name of the recording's folder."""
-    well: builtins.str
+    well: _builtins.str
     """As A01; empty for a recording that is on no plate."""
-    position: builtins.int
-    loop: builtins.int
+    position: _builtins.int
+    loop: _builtins.int
     """The time point."""
-    order: builtins.int
+    order: _builtins.int
     """The order of imaging."""
-    plate: builtins.str
+    plate: _builtins.str
     """Where a screen has several. Left empty, it is read from the source's folders."""
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        well: builtins.str = ...,
-        position: builtins.int | None = ...,
-        loop: builtins.int | None = ...,
-        order: builtins.int | None = ...,
-        plate: builtins.str = ...,
+        name: _builtins.str = ...,
+        well: _builtins.str = ...,
+        position: _builtins.int | None = ...,
+        loop: _builtins.int | None = ...,
+        order: _builtins.int | None = ...,
+        plate: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_loop", b"_loop", "_order", b"_order", "_position", b"_position", "loop", b"loop", "order", b"order", "position", b"position"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_loop", b"_loop", "_order", b"_order", "_position", b"_position", "loop", b"loop", "name", b"name", "order", b"order", "plate", b"plate", "position", b"position", "well", b"well"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_loop", b"_loop"]) -> typing.Literal["loop"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_order", b"_order"]) -> typing.Literal["order"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_position", b"_position"]) -> typing.Literal["position"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_loop", b"_loop", "_order", b"_order", "_position", b"_position", "loop", b"loop", "order", b"order", "position", b"position"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_loop", b"_loop", "_order", b"_order", "_position", b"_position", "loop", b"loop", "name", b"name", "order", b"order", "plate", b"plate", "position", b"position", "well", b"well"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__loop: _TypeAlias = _typing.Literal["loop"]  # noqa: Y015
+    _WhichOneofArgType__loop: _TypeAlias = _typing.Literal["_loop", b"_loop"]  # noqa: Y015
+    _WhichOneofReturnType__order: _TypeAlias = _typing.Literal["order"]  # noqa: Y015
+    _WhichOneofArgType__order: _TypeAlias = _typing.Literal["_order", b"_order"]  # noqa: Y015
+    _WhichOneofReturnType__position: _TypeAlias = _typing.Literal["position"]  # noqa: Y015
+    _WhichOneofArgType__position: _TypeAlias = _typing.Literal["_position", b"_position"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__loop) -> _WhichOneofReturnType__loop | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__order) -> _WhichOneofReturnType__order | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__position) -> _WhichOneofReturnType__position | None: ...
 
-global___Place = Place
+Global___Place: _TypeAlias = Place  # noqa: Y015
 
-@typing.final
-class WellResult(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class WellResult(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PLACE_FIELD_NUMBER: builtins.int
-    SOURCE_FIELD_NUMBER: builtins.int
-    GUIDE_FIELD_NUMBER: builtins.int
-    SUMMARY_FIELD_NUMBER: builtins.int
-    HEART_FIELD_NUMBER: builtins.int
-    REVIEWED_FIELD_NUMBER: builtins.int
-    EXCLUDED_FIELD_NUMBER: builtins.int
-    source: builtins.str
-    guide: builtins.str
+    PLACE_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    GUIDE_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    HEART_FIELD_NUMBER: _builtins.int
+    REVIEWED_FIELD_NUMBER: _builtins.int
+    EXCLUDED_FIELD_NUMBER: _builtins.int
+    source: _builtins.str
+    guide: _builtins.str
     """The name of the user's guide, if one was used."""
-    heart: builtins.int
+    heart: _builtins.int
     """Which of the recording's hearts, from 1."""
-    reviewed: builtins.str
+    reviewed: _builtins.str
     """What a reviewer did, and the reason if that was to exclude it."""
-    excluded: builtins.str
-    @property
-    def place(self) -> global___Place: ...
-    @property
-    def summary(self) -> stavos.v1.results_pb2.Summary: ...
+    excluded: _builtins.str
+    @_builtins.property
+    def place(self) -> Global___Place: ...
+    @_builtins.property
+    def summary(self) -> _results_pb2.Summary: ...
     def __init__(
         self,
         *,
-        place: global___Place | None = ...,
-        source: builtins.str = ...,
-        guide: builtins.str = ...,
-        summary: stavos.v1.results_pb2.Summary | None = ...,
-        heart: builtins.int | None = ...,
-        reviewed: builtins.str = ...,
-        excluded: builtins.str = ...,
+        place: Global___Place | None = ...,
+        source: _builtins.str = ...,
+        guide: _builtins.str = ...,
+        summary: _results_pb2.Summary | None = ...,
+        heart: _builtins.int | None = ...,
+        reviewed: _builtins.str = ...,
+        excluded: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_heart", b"_heart", "heart", b"heart", "place", b"place", "summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_heart", b"_heart", "excluded", b"excluded", "guide", b"guide", "heart", b"heart", "place", b"place", "reviewed", b"reviewed", "source", b"source", "summary", b"summary"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_heart", b"_heart"]) -> typing.Literal["heart"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_heart", b"_heart", "heart", b"heart", "place", b"place", "summary", b"summary"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_heart", b"_heart", "excluded", b"excluded", "guide", b"guide", "heart", b"heart", "place", b"place", "reviewed", b"reviewed", "source", b"source", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__heart: _TypeAlias = _typing.Literal["heart"]  # noqa: Y015
+    _WhichOneofArgType__heart: _TypeAlias = _typing.Literal["_heart", b"_heart"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__heart) -> _WhichOneofReturnType__heart | None: ...
 
-global___WellResult = WellResult
+Global___WellResult: _TypeAlias = WellResult  # noqa: Y015
 
-@typing.final
-class Treatment(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Treatment(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    WELL_FIELD_NUMBER: builtins.int
-    COMPOUND_FIELD_NUMBER: builtins.int
-    DOSE_FIELD_NUMBER: builtins.int
-    ROLE_FIELD_NUMBER: builtins.int
-    EXTRAS_FIELD_NUMBER: builtins.int
-    PLATE_FIELD_NUMBER: builtins.int
-    FILE_FIELD_NUMBER: builtins.int
-    LOOP_FIELD_NUMBER: builtins.int
-    well: builtins.str
-    compound: builtins.str
-    dose: builtins.float
-    role: builtins.str
+    WELL_FIELD_NUMBER: _builtins.int
+    COMPOUND_FIELD_NUMBER: _builtins.int
+    DOSE_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    EXTRAS_FIELD_NUMBER: _builtins.int
+    PLATE_FIELD_NUMBER: _builtins.int
+    FILE_FIELD_NUMBER: _builtins.int
+    LOOP_FIELD_NUMBER: _builtins.int
+    well: _builtins.str
+    compound: _builtins.str
+    dose: _builtins.float
+    role: _builtins.str
     """vehicle, positive or sample."""
-    plate: builtins.str
+    plate: _builtins.str
     """What the row is for, beside or in place of the well."""
-    file: builtins.str
-    loop: builtins.int
-    @property
-    def extras(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    file: _builtins.str
+    loop: _builtins.int
+    @_builtins.property
+    def extras(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """A cell for each of the plate map's own columns."""
 
     def __init__(
         self,
         *,
-        well: builtins.str = ...,
-        compound: builtins.str = ...,
-        dose: builtins.float | None = ...,
-        role: builtins.str = ...,
-        extras: collections.abc.Iterable[builtins.str] | None = ...,
-        plate: builtins.str = ...,
-        file: builtins.str = ...,
-        loop: builtins.int | None = ...,
+        well: _builtins.str = ...,
+        compound: _builtins.str = ...,
+        dose: _builtins.float | None = ...,
+        role: _builtins.str = ...,
+        extras: _abc.Iterable[_builtins.str] | None = ...,
+        plate: _builtins.str = ...,
+        file: _builtins.str = ...,
+        loop: _builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_dose", b"_dose", "_loop", b"_loop", "dose", b"dose", "loop", b"loop"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_dose", b"_dose", "_loop", b"_loop", "compound", b"compound", "dose", b"dose", "extras", b"extras", "file", b"file", "loop", b"loop", "plate", b"plate", "role", b"role", "well", b"well"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_dose", b"_dose"]) -> typing.Literal["dose"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_loop", b"_loop"]) -> typing.Literal["loop"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_dose", b"_dose", "_loop", b"_loop", "dose", b"dose", "loop", b"loop"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dose", b"_dose", "_loop", b"_loop", "compound", b"compound", "dose", b"dose", "extras", b"extras", "file", b"file", "loop", b"loop", "plate", b"plate", "role", b"role", "well", b"well"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__dose: _TypeAlias = _typing.Literal["dose"]  # noqa: Y015
+    _WhichOneofArgType__dose: _TypeAlias = _typing.Literal["_dose", b"_dose"]  # noqa: Y015
+    _WhichOneofReturnType__loop: _TypeAlias = _typing.Literal["loop"]  # noqa: Y015
+    _WhichOneofArgType__loop: _TypeAlias = _typing.Literal["_loop", b"_loop"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__dose) -> _WhichOneofReturnType__dose | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__loop) -> _WhichOneofReturnType__loop | None: ...
 
-global___Treatment = Treatment
+Global___Treatment: _TypeAlias = Treatment  # noqa: Y015
 
-@typing.final
-class PlateMap(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class PlateMap(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TREATMENTS_FIELD_NUMBER: builtins.int
-    EXTRA_COLUMNS_FIELD_NUMBER: builtins.int
-    DOSE_UNIT_FIELD_NUMBER: builtins.int
-    dose_unit: builtins.str
-    @property
-    def treatments(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Treatment]: ...
-    @property
-    def extra_columns(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    TREATMENTS_FIELD_NUMBER: _builtins.int
+    EXTRA_COLUMNS_FIELD_NUMBER: _builtins.int
+    DOSE_UNIT_FIELD_NUMBER: _builtins.int
+    dose_unit: _builtins.str
+    @_builtins.property
+    def treatments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Treatment]: ...
+    @_builtins.property
+    def extra_columns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
-        treatments: collections.abc.Iterable[global___Treatment] | None = ...,
-        extra_columns: collections.abc.Iterable[builtins.str] | None = ...,
-        dose_unit: builtins.str = ...,
+        treatments: _abc.Iterable[Global___Treatment] | None = ...,
+        extra_columns: _abc.Iterable[_builtins.str] | None = ...,
+        dose_unit: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["dose_unit", b"dose_unit", "extra_columns", b"extra_columns", "treatments", b"treatments"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dose_unit", b"dose_unit", "extra_columns", b"extra_columns", "treatments", b"treatments"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___PlateMap = PlateMap
+Global___PlateMap: _TypeAlias = PlateMap  # noqa: Y015
 
-@typing.final
-class Score(google.protobuf.message.Message):
+@_typing.final
+class Score(_message.Message):
     """One recording's value of one metric, against the vehicle and against its own first loop."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    METRIC_FIELD_NUMBER: builtins.int
-    PERCENT_OF_VEHICLE_FIELD_NUMBER: builtins.int
-    ROBUST_Z_FIELD_NUMBER: builtins.int
-    CHANGE_PERCENT_FIELD_NUMBER: builtins.int
-    Q10_CORRECTED_FIELD_NUMBER: builtins.int
-    HEART_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    metric: builtins.str
-    percent_of_vehicle: builtins.float
-    robust_z: builtins.float
-    change_percent: builtins.float
-    q10_corrected: builtins.float
+    NAME_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
+    PERCENT_OF_VEHICLE_FIELD_NUMBER: _builtins.int
+    ROBUST_Z_FIELD_NUMBER: _builtins.int
+    CHANGE_PERCENT_FIELD_NUMBER: _builtins.int
+    Q10_CORRECTED_FIELD_NUMBER: _builtins.int
+    HEART_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    metric: _builtins.str
+    percent_of_vehicle: _builtins.float
+    robust_z: _builtins.float
+    change_percent: _builtins.float
+    q10_corrected: _builtins.float
     """The rate at the reference temperature; for heart_rate_bpm alone."""
-    heart: builtins.int
+    heart: _builtins.int
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        metric: builtins.str = ...,
-        percent_of_vehicle: builtins.float | None = ...,
-        robust_z: builtins.float | None = ...,
-        change_percent: builtins.float | None = ...,
-        q10_corrected: builtins.float | None = ...,
-        heart: builtins.int | None = ...,
+        name: _builtins.str = ...,
+        metric: _builtins.str = ...,
+        percent_of_vehicle: _builtins.float | None = ...,
+        robust_z: _builtins.float | None = ...,
+        change_percent: _builtins.float | None = ...,
+        q10_corrected: _builtins.float | None = ...,
+        heart: _builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_change_percent", b"_change_percent", "_heart", b"_heart", "_percent_of_vehicle", b"_percent_of_vehicle", "_q10_corrected", b"_q10_corrected", "_robust_z", b"_robust_z", "change_percent", b"change_percent", "heart", b"heart", "percent_of_vehicle", b"percent_of_vehicle", "q10_corrected", b"q10_corrected", "robust_z", b"robust_z"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_change_percent", b"_change_percent", "_heart", b"_heart", "_percent_of_vehicle", b"_percent_of_vehicle", "_q10_corrected", b"_q10_corrected", "_robust_z", b"_robust_z", "change_percent", b"change_percent", "heart", b"heart", "metric", b"metric", "name", b"name", "percent_of_vehicle", b"percent_of_vehicle", "q10_corrected", b"q10_corrected", "robust_z", b"robust_z"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_change_percent", b"_change_percent"]) -> typing.Literal["change_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_heart", b"_heart"]) -> typing.Literal["heart"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_percent_of_vehicle", b"_percent_of_vehicle"]) -> typing.Literal["percent_of_vehicle"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_q10_corrected", b"_q10_corrected"]) -> typing.Literal["q10_corrected"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_robust_z", b"_robust_z"]) -> typing.Literal["robust_z"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_change_percent", b"_change_percent", "_heart", b"_heart", "_percent_of_vehicle", b"_percent_of_vehicle", "_q10_corrected", b"_q10_corrected", "_robust_z", b"_robust_z", "change_percent", b"change_percent", "heart", b"heart", "percent_of_vehicle", b"percent_of_vehicle", "q10_corrected", b"q10_corrected", "robust_z", b"robust_z"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_change_percent", b"_change_percent", "_heart", b"_heart", "_percent_of_vehicle", b"_percent_of_vehicle", "_q10_corrected", b"_q10_corrected", "_robust_z", b"_robust_z", "change_percent", b"change_percent", "heart", b"heart", "metric", b"metric", "name", b"name", "percent_of_vehicle", b"percent_of_vehicle", "q10_corrected", b"q10_corrected", "robust_z", b"robust_z"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__change_percent: _TypeAlias = _typing.Literal["change_percent"]  # noqa: Y015
+    _WhichOneofArgType__change_percent: _TypeAlias = _typing.Literal["_change_percent", b"_change_percent"]  # noqa: Y015
+    _WhichOneofReturnType__heart: _TypeAlias = _typing.Literal["heart"]  # noqa: Y015
+    _WhichOneofArgType__heart: _TypeAlias = _typing.Literal["_heart", b"_heart"]  # noqa: Y015
+    _WhichOneofReturnType__percent_of_vehicle: _TypeAlias = _typing.Literal["percent_of_vehicle"]  # noqa: Y015
+    _WhichOneofArgType__percent_of_vehicle: _TypeAlias = _typing.Literal["_percent_of_vehicle", b"_percent_of_vehicle"]  # noqa: Y015
+    _WhichOneofReturnType__q10_corrected: _TypeAlias = _typing.Literal["q10_corrected"]  # noqa: Y015
+    _WhichOneofArgType__q10_corrected: _TypeAlias = _typing.Literal["_q10_corrected", b"_q10_corrected"]  # noqa: Y015
+    _WhichOneofReturnType__robust_z: _TypeAlias = _typing.Literal["robust_z"]  # noqa: Y015
+    _WhichOneofArgType__robust_z: _TypeAlias = _typing.Literal["_robust_z", b"_robust_z"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__change_percent) -> _WhichOneofReturnType__change_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__heart) -> _WhichOneofReturnType__heart | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__percent_of_vehicle) -> _WhichOneofReturnType__percent_of_vehicle | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__q10_corrected) -> _WhichOneofReturnType__q10_corrected | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__robust_z) -> _WhichOneofReturnType__robust_z | None: ...
 
-global___Score = Score
+Global___Score: _TypeAlias = Score  # noqa: Y015
 
-@typing.final
-class Group(google.protobuf.message.Message):
+@_typing.final
+class Group(_message.Message):
     """One metric in the embryos of one treatment at one time point."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    COMPOUND_FIELD_NUMBER: builtins.int
-    DOSE_FIELD_NUMBER: builtins.int
-    ROLE_FIELD_NUMBER: builtins.int
-    LOOP_FIELD_NUMBER: builtins.int
-    METRIC_FIELD_NUMBER: builtins.int
-    WELL_COUNT_FIELD_NUMBER: builtins.int
-    EMBRYO_COUNT_FIELD_NUMBER: builtins.int
-    MEASURED_COUNT_FIELD_NUMBER: builtins.int
-    ARREST_SHARE_FIELD_NUMBER: builtins.int
-    PAUSE_SHARE_FIELD_NUMBER: builtins.int
-    BLOCK_SHARE_FIELD_NUMBER: builtins.int
-    MEAN_FIELD_NUMBER: builtins.int
-    SD_FIELD_NUMBER: builtins.int
-    PERCENT_OF_VEHICLE_FIELD_NUMBER: builtins.int
-    ROBUST_Z_FIELD_NUMBER: builtins.int
-    SSMD_FIELD_NUMBER: builtins.int
-    Z_PRIME_FIELD_NUMBER: builtins.int
-    CHANGE_PERCENT_FIELD_NUMBER: builtins.int
-    P_VALUE_FIELD_NUMBER: builtins.int
-    Q_VALUE_FIELD_NUMBER: builtins.int
-    HIT_FIELD_NUMBER: builtins.int
-    BACKGROUND_FIELD_NUMBER: builtins.int
-    GROUP_FIELD_NUMBER: builtins.int
-    IS_CONTROL_FIELD_NUMBER: builtins.int
-    PLATE_COUNT_FIELD_NUMBER: builtins.int
-    EFFECT_PERCENT_FIELD_NUMBER: builtins.int
-    EFFECT_LOW_PERCENT_FIELD_NUMBER: builtins.int
-    EFFECT_HIGH_PERCENT_FIELD_NUMBER: builtins.int
-    TEST_FIELD_NUMBER: builtins.int
-    NOTE_FIELD_NUMBER: builtins.int
-    compound: builtins.str
-    dose: builtins.float
-    role: builtins.str
-    loop: builtins.int
-    metric: builtins.str
-    well_count: builtins.int
-    embryo_count: builtins.int
-    measured_count: builtins.int
-    arrest_share: builtins.float
-    pause_share: builtins.float
-    block_share: builtins.float
-    mean: builtins.float
-    sd: builtins.float
-    percent_of_vehicle: builtins.float
-    robust_z: builtins.float
-    ssmd: builtins.float
-    z_prime: builtins.float
-    change_percent: builtins.float
-    p_value: builtins.float
-    q_value: builtins.float
-    hit: builtins.bool
+    COMPOUND_FIELD_NUMBER: _builtins.int
+    DOSE_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    LOOP_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
+    WELL_COUNT_FIELD_NUMBER: _builtins.int
+    EMBRYO_COUNT_FIELD_NUMBER: _builtins.int
+    MEASURED_COUNT_FIELD_NUMBER: _builtins.int
+    ARREST_SHARE_FIELD_NUMBER: _builtins.int
+    PAUSE_SHARE_FIELD_NUMBER: _builtins.int
+    BLOCK_SHARE_FIELD_NUMBER: _builtins.int
+    MEAN_FIELD_NUMBER: _builtins.int
+    SD_FIELD_NUMBER: _builtins.int
+    PERCENT_OF_VEHICLE_FIELD_NUMBER: _builtins.int
+    ROBUST_Z_FIELD_NUMBER: _builtins.int
+    SSMD_FIELD_NUMBER: _builtins.int
+    Z_PRIME_FIELD_NUMBER: _builtins.int
+    CHANGE_PERCENT_FIELD_NUMBER: _builtins.int
+    P_VALUE_FIELD_NUMBER: _builtins.int
+    Q_VALUE_FIELD_NUMBER: _builtins.int
+    HIT_FIELD_NUMBER: _builtins.int
+    BACKGROUND_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    IS_CONTROL_FIELD_NUMBER: _builtins.int
+    PLATE_COUNT_FIELD_NUMBER: _builtins.int
+    EFFECT_PERCENT_FIELD_NUMBER: _builtins.int
+    EFFECT_LOW_PERCENT_FIELD_NUMBER: _builtins.int
+    EFFECT_HIGH_PERCENT_FIELD_NUMBER: _builtins.int
+    TEST_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    compound: _builtins.str
+    dose: _builtins.float
+    role: _builtins.str
+    loop: _builtins.int
+    metric: _builtins.str
+    well_count: _builtins.int
+    embryo_count: _builtins.int
+    measured_count: _builtins.int
+    arrest_share: _builtins.float
+    pause_share: _builtins.float
+    block_share: _builtins.float
+    mean: _builtins.float
+    sd: _builtins.float
+    percent_of_vehicle: _builtins.float
+    robust_z: _builtins.float
+    ssmd: _builtins.float
+    z_prime: _builtins.float
+    change_percent: _builtins.float
+    p_value: _builtins.float
+    q_value: _builtins.float
+    hit: _builtins.bool
     """Unset where no test was possible."""
-    background: builtins.str
+    background: _builtins.str
     """The line, genotype, strain and stage, where the screen has several."""
-    group: builtins.str
+    group: _builtins.str
     """Its name, without the background."""
-    is_control: builtins.bool
-    plate_count: builtins.int
-    effect_percent: builtins.float
+    is_control: _builtins.bool
+    plate_count: _builtins.int
+    effect_percent: _builtins.float
     """The beating embryos' difference from the control, and its 95 % interval."""
-    effect_low_percent: builtins.float
-    effect_high_percent: builtins.float
-    test: builtins.str
-    note: builtins.str
+    effect_low_percent: _builtins.float
+    effect_high_percent: _builtins.float
+    test: _builtins.str
+    note: _builtins.str
     def __init__(
         self,
         *,
-        compound: builtins.str = ...,
-        dose: builtins.float | None = ...,
-        role: builtins.str = ...,
-        loop: builtins.int | None = ...,
-        metric: builtins.str = ...,
-        well_count: builtins.int = ...,
-        embryo_count: builtins.int = ...,
-        measured_count: builtins.int = ...,
-        arrest_share: builtins.float | None = ...,
-        pause_share: builtins.float | None = ...,
-        block_share: builtins.float | None = ...,
-        mean: builtins.float | None = ...,
-        sd: builtins.float | None = ...,
-        percent_of_vehicle: builtins.float | None = ...,
-        robust_z: builtins.float | None = ...,
-        ssmd: builtins.float | None = ...,
-        z_prime: builtins.float | None = ...,
-        change_percent: builtins.float | None = ...,
-        p_value: builtins.float | None = ...,
-        q_value: builtins.float | None = ...,
-        hit: builtins.bool | None = ...,
-        background: builtins.str = ...,
-        group: builtins.str = ...,
-        is_control: builtins.bool = ...,
-        plate_count: builtins.int = ...,
-        effect_percent: builtins.float | None = ...,
-        effect_low_percent: builtins.float | None = ...,
-        effect_high_percent: builtins.float | None = ...,
-        test: builtins.str = ...,
-        note: builtins.str = ...,
+        compound: _builtins.str = ...,
+        dose: _builtins.float | None = ...,
+        role: _builtins.str = ...,
+        loop: _builtins.int | None = ...,
+        metric: _builtins.str = ...,
+        well_count: _builtins.int = ...,
+        embryo_count: _builtins.int = ...,
+        measured_count: _builtins.int = ...,
+        arrest_share: _builtins.float | None = ...,
+        pause_share: _builtins.float | None = ...,
+        block_share: _builtins.float | None = ...,
+        mean: _builtins.float | None = ...,
+        sd: _builtins.float | None = ...,
+        percent_of_vehicle: _builtins.float | None = ...,
+        robust_z: _builtins.float | None = ...,
+        ssmd: _builtins.float | None = ...,
+        z_prime: _builtins.float | None = ...,
+        change_percent: _builtins.float | None = ...,
+        p_value: _builtins.float | None = ...,
+        q_value: _builtins.float | None = ...,
+        hit: _builtins.bool | None = ...,
+        background: _builtins.str = ...,
+        group: _builtins.str = ...,
+        is_control: _builtins.bool = ...,
+        plate_count: _builtins.int = ...,
+        effect_percent: _builtins.float | None = ...,
+        effect_low_percent: _builtins.float | None = ...,
+        effect_high_percent: _builtins.float | None = ...,
+        test: _builtins.str = ...,
+        note: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_arrest_share", b"_arrest_share", "_block_share", b"_block_share", "_change_percent", b"_change_percent", "_dose", b"_dose", "_effect_high_percent", b"_effect_high_percent", "_effect_low_percent", b"_effect_low_percent", "_effect_percent", b"_effect_percent", "_hit", b"_hit", "_loop", b"_loop", "_mean", b"_mean", "_p_value", b"_p_value", "_pause_share", b"_pause_share", "_percent_of_vehicle", b"_percent_of_vehicle", "_q_value", b"_q_value", "_robust_z", b"_robust_z", "_sd", b"_sd", "_ssmd", b"_ssmd", "_z_prime", b"_z_prime", "arrest_share", b"arrest_share", "block_share", b"block_share", "change_percent", b"change_percent", "dose", b"dose", "effect_high_percent", b"effect_high_percent", "effect_low_percent", b"effect_low_percent", "effect_percent", b"effect_percent", "hit", b"hit", "loop", b"loop", "mean", b"mean", "p_value", b"p_value", "pause_share", b"pause_share", "percent_of_vehicle", b"percent_of_vehicle", "q_value", b"q_value", "robust_z", b"robust_z", "sd", b"sd", "ssmd", b"ssmd", "z_prime", b"z_prime"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_arrest_share", b"_arrest_share", "_block_share", b"_block_share", "_change_percent", b"_change_percent", "_dose", b"_dose", "_effect_high_percent", b"_effect_high_percent", "_effect_low_percent", b"_effect_low_percent", "_effect_percent", b"_effect_percent", "_hit", b"_hit", "_loop", b"_loop", "_mean", b"_mean", "_p_value", b"_p_value", "_pause_share", b"_pause_share", "_percent_of_vehicle", b"_percent_of_vehicle", "_q_value", b"_q_value", "_robust_z", b"_robust_z", "_sd", b"_sd", "_ssmd", b"_ssmd", "_z_prime", b"_z_prime", "arrest_share", b"arrest_share", "background", b"background", "block_share", b"block_share", "change_percent", b"change_percent", "compound", b"compound", "dose", b"dose", "effect_high_percent", b"effect_high_percent", "effect_low_percent", b"effect_low_percent", "effect_percent", b"effect_percent", "embryo_count", b"embryo_count", "group", b"group", "hit", b"hit", "is_control", b"is_control", "loop", b"loop", "mean", b"mean", "measured_count", b"measured_count", "metric", b"metric", "note", b"note", "p_value", b"p_value", "pause_share", b"pause_share", "percent_of_vehicle", b"percent_of_vehicle", "plate_count", b"plate_count", "q_value", b"q_value", "robust_z", b"robust_z", "role", b"role", "sd", b"sd", "ssmd", b"ssmd", "test", b"test", "well_count", b"well_count", "z_prime", b"z_prime"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_arrest_share", b"_arrest_share"]) -> typing.Literal["arrest_share"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_block_share", b"_block_share"]) -> typing.Literal["block_share"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_change_percent", b"_change_percent"]) -> typing.Literal["change_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_dose", b"_dose"]) -> typing.Literal["dose"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_effect_high_percent", b"_effect_high_percent"]) -> typing.Literal["effect_high_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_effect_low_percent", b"_effect_low_percent"]) -> typing.Literal["effect_low_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_effect_percent", b"_effect_percent"]) -> typing.Literal["effect_percent"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_hit", b"_hit"]) -> typing.Literal["hit"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_loop", b"_loop"]) -> typing.Literal["loop"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_mean", b"_mean"]) -> typing.Literal["mean"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_p_value", b"_p_value"]) -> typing.Literal["p_value"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_pause_share", b"_pause_share"]) -> typing.Literal["pause_share"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_percent_of_vehicle", b"_percent_of_vehicle"]) -> typing.Literal["percent_of_vehicle"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_q_value", b"_q_value"]) -> typing.Literal["q_value"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_robust_z", b"_robust_z"]) -> typing.Literal["robust_z"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_sd", b"_sd"]) -> typing.Literal["sd"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_ssmd", b"_ssmd"]) -> typing.Literal["ssmd"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_z_prime", b"_z_prime"]) -> typing.Literal["z_prime"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_arrest_share", b"_arrest_share", "_block_share", b"_block_share", "_change_percent", b"_change_percent", "_dose", b"_dose", "_effect_high_percent", b"_effect_high_percent", "_effect_low_percent", b"_effect_low_percent", "_effect_percent", b"_effect_percent", "_hit", b"_hit", "_loop", b"_loop", "_mean", b"_mean", "_p_value", b"_p_value", "_pause_share", b"_pause_share", "_percent_of_vehicle", b"_percent_of_vehicle", "_q_value", b"_q_value", "_robust_z", b"_robust_z", "_sd", b"_sd", "_ssmd", b"_ssmd", "_z_prime", b"_z_prime", "arrest_share", b"arrest_share", "block_share", b"block_share", "change_percent", b"change_percent", "dose", b"dose", "effect_high_percent", b"effect_high_percent", "effect_low_percent", b"effect_low_percent", "effect_percent", b"effect_percent", "hit", b"hit", "loop", b"loop", "mean", b"mean", "p_value", b"p_value", "pause_share", b"pause_share", "percent_of_vehicle", b"percent_of_vehicle", "q_value", b"q_value", "robust_z", b"robust_z", "sd", b"sd", "ssmd", b"ssmd", "z_prime", b"z_prime"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_arrest_share", b"_arrest_share", "_block_share", b"_block_share", "_change_percent", b"_change_percent", "_dose", b"_dose", "_effect_high_percent", b"_effect_high_percent", "_effect_low_percent", b"_effect_low_percent", "_effect_percent", b"_effect_percent", "_hit", b"_hit", "_loop", b"_loop", "_mean", b"_mean", "_p_value", b"_p_value", "_pause_share", b"_pause_share", "_percent_of_vehicle", b"_percent_of_vehicle", "_q_value", b"_q_value", "_robust_z", b"_robust_z", "_sd", b"_sd", "_ssmd", b"_ssmd", "_z_prime", b"_z_prime", "arrest_share", b"arrest_share", "background", b"background", "block_share", b"block_share", "change_percent", b"change_percent", "compound", b"compound", "dose", b"dose", "effect_high_percent", b"effect_high_percent", "effect_low_percent", b"effect_low_percent", "effect_percent", b"effect_percent", "embryo_count", b"embryo_count", "group", b"group", "hit", b"hit", "is_control", b"is_control", "loop", b"loop", "mean", b"mean", "measured_count", b"measured_count", "metric", b"metric", "note", b"note", "p_value", b"p_value", "pause_share", b"pause_share", "percent_of_vehicle", b"percent_of_vehicle", "plate_count", b"plate_count", "q_value", b"q_value", "robust_z", b"robust_z", "role", b"role", "sd", b"sd", "ssmd", b"ssmd", "test", b"test", "well_count", b"well_count", "z_prime", b"z_prime"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__arrest_share: _TypeAlias = _typing.Literal["arrest_share"]  # noqa: Y015
+    _WhichOneofArgType__arrest_share: _TypeAlias = _typing.Literal["_arrest_share", b"_arrest_share"]  # noqa: Y015
+    _WhichOneofReturnType__block_share: _TypeAlias = _typing.Literal["block_share"]  # noqa: Y015
+    _WhichOneofArgType__block_share: _TypeAlias = _typing.Literal["_block_share", b"_block_share"]  # noqa: Y015
+    _WhichOneofReturnType__change_percent: _TypeAlias = _typing.Literal["change_percent"]  # noqa: Y015
+    _WhichOneofArgType__change_percent: _TypeAlias = _typing.Literal["_change_percent", b"_change_percent"]  # noqa: Y015
+    _WhichOneofReturnType__dose: _TypeAlias = _typing.Literal["dose"]  # noqa: Y015
+    _WhichOneofArgType__dose: _TypeAlias = _typing.Literal["_dose", b"_dose"]  # noqa: Y015
+    _WhichOneofReturnType__effect_high_percent: _TypeAlias = _typing.Literal["effect_high_percent"]  # noqa: Y015
+    _WhichOneofArgType__effect_high_percent: _TypeAlias = _typing.Literal["_effect_high_percent", b"_effect_high_percent"]  # noqa: Y015
+    _WhichOneofReturnType__effect_low_percent: _TypeAlias = _typing.Literal["effect_low_percent"]  # noqa: Y015
+    _WhichOneofArgType__effect_low_percent: _TypeAlias = _typing.Literal["_effect_low_percent", b"_effect_low_percent"]  # noqa: Y015
+    _WhichOneofReturnType__effect_percent: _TypeAlias = _typing.Literal["effect_percent"]  # noqa: Y015
+    _WhichOneofArgType__effect_percent: _TypeAlias = _typing.Literal["_effect_percent", b"_effect_percent"]  # noqa: Y015
+    _WhichOneofReturnType__hit: _TypeAlias = _typing.Literal["hit"]  # noqa: Y015
+    _WhichOneofArgType__hit: _TypeAlias = _typing.Literal["_hit", b"_hit"]  # noqa: Y015
+    _WhichOneofReturnType__loop: _TypeAlias = _typing.Literal["loop"]  # noqa: Y015
+    _WhichOneofArgType__loop: _TypeAlias = _typing.Literal["_loop", b"_loop"]  # noqa: Y015
+    _WhichOneofReturnType__mean: _TypeAlias = _typing.Literal["mean"]  # noqa: Y015
+    _WhichOneofArgType__mean: _TypeAlias = _typing.Literal["_mean", b"_mean"]  # noqa: Y015
+    _WhichOneofReturnType__p_value: _TypeAlias = _typing.Literal["p_value"]  # noqa: Y015
+    _WhichOneofArgType__p_value: _TypeAlias = _typing.Literal["_p_value", b"_p_value"]  # noqa: Y015
+    _WhichOneofReturnType__pause_share: _TypeAlias = _typing.Literal["pause_share"]  # noqa: Y015
+    _WhichOneofArgType__pause_share: _TypeAlias = _typing.Literal["_pause_share", b"_pause_share"]  # noqa: Y015
+    _WhichOneofReturnType__percent_of_vehicle: _TypeAlias = _typing.Literal["percent_of_vehicle"]  # noqa: Y015
+    _WhichOneofArgType__percent_of_vehicle: _TypeAlias = _typing.Literal["_percent_of_vehicle", b"_percent_of_vehicle"]  # noqa: Y015
+    _WhichOneofReturnType__q_value: _TypeAlias = _typing.Literal["q_value"]  # noqa: Y015
+    _WhichOneofArgType__q_value: _TypeAlias = _typing.Literal["_q_value", b"_q_value"]  # noqa: Y015
+    _WhichOneofReturnType__robust_z: _TypeAlias = _typing.Literal["robust_z"]  # noqa: Y015
+    _WhichOneofArgType__robust_z: _TypeAlias = _typing.Literal["_robust_z", b"_robust_z"]  # noqa: Y015
+    _WhichOneofReturnType__sd: _TypeAlias = _typing.Literal["sd"]  # noqa: Y015
+    _WhichOneofArgType__sd: _TypeAlias = _typing.Literal["_sd", b"_sd"]  # noqa: Y015
+    _WhichOneofReturnType__ssmd: _TypeAlias = _typing.Literal["ssmd"]  # noqa: Y015
+    _WhichOneofArgType__ssmd: _TypeAlias = _typing.Literal["_ssmd", b"_ssmd"]  # noqa: Y015
+    _WhichOneofReturnType__z_prime: _TypeAlias = _typing.Literal["z_prime"]  # noqa: Y015
+    _WhichOneofArgType__z_prime: _TypeAlias = _typing.Literal["_z_prime", b"_z_prime"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__arrest_share) -> _WhichOneofReturnType__arrest_share | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__block_share) -> _WhichOneofReturnType__block_share | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__change_percent) -> _WhichOneofReturnType__change_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__dose) -> _WhichOneofReturnType__dose | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__effect_high_percent) -> _WhichOneofReturnType__effect_high_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__effect_low_percent) -> _WhichOneofReturnType__effect_low_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__effect_percent) -> _WhichOneofReturnType__effect_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__hit) -> _WhichOneofReturnType__hit | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__loop) -> _WhichOneofReturnType__loop | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mean) -> _WhichOneofReturnType__mean | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__p_value) -> _WhichOneofReturnType__p_value | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pause_share) -> _WhichOneofReturnType__pause_share | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__percent_of_vehicle) -> _WhichOneofReturnType__percent_of_vehicle | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__q_value) -> _WhichOneofReturnType__q_value | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__robust_z) -> _WhichOneofReturnType__robust_z | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sd) -> _WhichOneofReturnType__sd | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ssmd) -> _WhichOneofReturnType__ssmd | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__z_prime) -> _WhichOneofReturnType__z_prime | None: ...
 
-global___Group = Group
+Global___Group: _TypeAlias = Group  # noqa: Y015
 
-@typing.final
-class DoseResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DoseResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    COMPOUND_FIELD_NUMBER: builtins.int
-    METRIC_FIELD_NUMBER: builtins.int
-    LOOP_FIELD_NUMBER: builtins.int
-    EMBRYO_COUNT_FIELD_NUMBER: builtins.int
-    EC50_FIELD_NUMBER: builtins.int
-    EC50_LOW_FIELD_NUMBER: builtins.int
-    EC50_HIGH_FIELD_NUMBER: builtins.int
-    HILL_FIELD_NUMBER: builtins.int
-    BASELINE_FIELD_NUMBER: builtins.int
-    PLATEAU_FIELD_NUMBER: builtins.int
-    NOTE_FIELD_NUMBER: builtins.int
-    DOSES_FIELD_NUMBER: builtins.int
-    RESPONSES_FIELD_NUMBER: builtins.int
-    BACKGROUND_FIELD_NUMBER: builtins.int
-    PLATE_COUNT_FIELD_NUMBER: builtins.int
-    HAS_EFFECT_FIELD_NUMBER: builtins.int
-    compound: builtins.str
-    metric: builtins.str
-    loop: builtins.int
-    embryo_count: builtins.int
-    ec50: builtins.float
-    ec50_low: builtins.float
-    ec50_high: builtins.float
-    hill: builtins.float
-    baseline: builtins.float
-    plateau: builtins.float
-    note: builtins.str
+    COMPOUND_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
+    LOOP_FIELD_NUMBER: _builtins.int
+    EMBRYO_COUNT_FIELD_NUMBER: _builtins.int
+    EC50_FIELD_NUMBER: _builtins.int
+    EC50_LOW_FIELD_NUMBER: _builtins.int
+    EC50_HIGH_FIELD_NUMBER: _builtins.int
+    HILL_FIELD_NUMBER: _builtins.int
+    BASELINE_FIELD_NUMBER: _builtins.int
+    PLATEAU_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    DOSES_FIELD_NUMBER: _builtins.int
+    RESPONSES_FIELD_NUMBER: _builtins.int
+    BACKGROUND_FIELD_NUMBER: _builtins.int
+    PLATE_COUNT_FIELD_NUMBER: _builtins.int
+    HAS_EFFECT_FIELD_NUMBER: _builtins.int
+    compound: _builtins.str
+    metric: _builtins.str
+    loop: _builtins.int
+    embryo_count: _builtins.int
+    ec50: _builtins.float
+    ec50_low: _builtins.float
+    ec50_high: _builtins.float
+    hill: _builtins.float
+    baseline: _builtins.float
+    plateau: _builtins.float
+    note: _builtins.str
     """Why there is no EC50, or what limits it."""
-    background: builtins.str
-    plate_count: builtins.int
-    has_effect: builtins.bool
+    background: _builtins.str
+    plate_count: _builtins.int
+    has_effect: _builtins.bool
     """Unset where the embryos are too few to tell."""
-    @property
-    def doses(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+    @_builtins.property
+    def doses(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The points that were fitted."""
 
-    @property
-    def responses(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    @_builtins.property
+    def responses(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     def __init__(
         self,
         *,
-        compound: builtins.str = ...,
-        metric: builtins.str = ...,
-        loop: builtins.int | None = ...,
-        embryo_count: builtins.int = ...,
-        ec50: builtins.float | None = ...,
-        ec50_low: builtins.float | None = ...,
-        ec50_high: builtins.float | None = ...,
-        hill: builtins.float | None = ...,
-        baseline: builtins.float | None = ...,
-        plateau: builtins.float | None = ...,
-        note: builtins.str = ...,
-        doses: collections.abc.Iterable[builtins.float] | None = ...,
-        responses: collections.abc.Iterable[builtins.float] | None = ...,
-        background: builtins.str = ...,
-        plate_count: builtins.int = ...,
-        has_effect: builtins.bool | None = ...,
+        compound: _builtins.str = ...,
+        metric: _builtins.str = ...,
+        loop: _builtins.int | None = ...,
+        embryo_count: _builtins.int = ...,
+        ec50: _builtins.float | None = ...,
+        ec50_low: _builtins.float | None = ...,
+        ec50_high: _builtins.float | None = ...,
+        hill: _builtins.float | None = ...,
+        baseline: _builtins.float | None = ...,
+        plateau: _builtins.float | None = ...,
+        note: _builtins.str = ...,
+        doses: _abc.Iterable[_builtins.float] | None = ...,
+        responses: _abc.Iterable[_builtins.float] | None = ...,
+        background: _builtins.str = ...,
+        plate_count: _builtins.int = ...,
+        has_effect: _builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_ec50", b"_ec50", "_ec50_high", b"_ec50_high", "_ec50_low", b"_ec50_low", "_has_effect", b"_has_effect", "_hill", b"_hill", "_loop", b"_loop", "_plateau", b"_plateau", "baseline", b"baseline", "ec50", b"ec50", "ec50_high", b"ec50_high", "ec50_low", b"ec50_low", "has_effect", b"has_effect", "hill", b"hill", "loop", b"loop", "plateau", b"plateau"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_ec50", b"_ec50", "_ec50_high", b"_ec50_high", "_ec50_low", b"_ec50_low", "_has_effect", b"_has_effect", "_hill", b"_hill", "_loop", b"_loop", "_plateau", b"_plateau", "background", b"background", "baseline", b"baseline", "compound", b"compound", "doses", b"doses", "ec50", b"ec50", "ec50_high", b"ec50_high", "ec50_low", b"ec50_low", "embryo_count", b"embryo_count", "has_effect", b"has_effect", "hill", b"hill", "loop", b"loop", "metric", b"metric", "note", b"note", "plate_count", b"plate_count", "plateau", b"plateau", "responses", b"responses"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_baseline", b"_baseline"]) -> typing.Literal["baseline"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_ec50", b"_ec50"]) -> typing.Literal["ec50"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_ec50_high", b"_ec50_high"]) -> typing.Literal["ec50_high"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_ec50_low", b"_ec50_low"]) -> typing.Literal["ec50_low"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_has_effect", b"_has_effect"]) -> typing.Literal["has_effect"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_hill", b"_hill"]) -> typing.Literal["hill"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_loop", b"_loop"]) -> typing.Literal["loop"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_plateau", b"_plateau"]) -> typing.Literal["plateau"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_baseline", b"_baseline", "_ec50", b"_ec50", "_ec50_high", b"_ec50_high", "_ec50_low", b"_ec50_low", "_has_effect", b"_has_effect", "_hill", b"_hill", "_loop", b"_loop", "_plateau", b"_plateau", "baseline", b"baseline", "ec50", b"ec50", "ec50_high", b"ec50_high", "ec50_low", b"ec50_low", "has_effect", b"has_effect", "hill", b"hill", "loop", b"loop", "plateau", b"plateau"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_baseline", b"_baseline", "_ec50", b"_ec50", "_ec50_high", b"_ec50_high", "_ec50_low", b"_ec50_low", "_has_effect", b"_has_effect", "_hill", b"_hill", "_loop", b"_loop", "_plateau", b"_plateau", "background", b"background", "baseline", b"baseline", "compound", b"compound", "doses", b"doses", "ec50", b"ec50", "ec50_high", b"ec50_high", "ec50_low", b"ec50_low", "embryo_count", b"embryo_count", "has_effect", b"has_effect", "hill", b"hill", "loop", b"loop", "metric", b"metric", "note", b"note", "plate_count", b"plate_count", "plateau", b"plateau", "responses", b"responses"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__baseline: _TypeAlias = _typing.Literal["baseline"]  # noqa: Y015
+    _WhichOneofArgType__baseline: _TypeAlias = _typing.Literal["_baseline", b"_baseline"]  # noqa: Y015
+    _WhichOneofReturnType__ec50: _TypeAlias = _typing.Literal["ec50"]  # noqa: Y015
+    _WhichOneofArgType__ec50: _TypeAlias = _typing.Literal["_ec50", b"_ec50"]  # noqa: Y015
+    _WhichOneofReturnType__ec50_high: _TypeAlias = _typing.Literal["ec50_high"]  # noqa: Y015
+    _WhichOneofArgType__ec50_high: _TypeAlias = _typing.Literal["_ec50_high", b"_ec50_high"]  # noqa: Y015
+    _WhichOneofReturnType__ec50_low: _TypeAlias = _typing.Literal["ec50_low"]  # noqa: Y015
+    _WhichOneofArgType__ec50_low: _TypeAlias = _typing.Literal["_ec50_low", b"_ec50_low"]  # noqa: Y015
+    _WhichOneofReturnType__has_effect: _TypeAlias = _typing.Literal["has_effect"]  # noqa: Y015
+    _WhichOneofArgType__has_effect: _TypeAlias = _typing.Literal["_has_effect", b"_has_effect"]  # noqa: Y015
+    _WhichOneofReturnType__hill: _TypeAlias = _typing.Literal["hill"]  # noqa: Y015
+    _WhichOneofArgType__hill: _TypeAlias = _typing.Literal["_hill", b"_hill"]  # noqa: Y015
+    _WhichOneofReturnType__loop: _TypeAlias = _typing.Literal["loop"]  # noqa: Y015
+    _WhichOneofArgType__loop: _TypeAlias = _typing.Literal["_loop", b"_loop"]  # noqa: Y015
+    _WhichOneofReturnType__plateau: _TypeAlias = _typing.Literal["plateau"]  # noqa: Y015
+    _WhichOneofArgType__plateau: _TypeAlias = _typing.Literal["_plateau", b"_plateau"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__baseline) -> _WhichOneofReturnType__baseline | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ec50) -> _WhichOneofReturnType__ec50 | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ec50_high) -> _WhichOneofReturnType__ec50_high | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ec50_low) -> _WhichOneofReturnType__ec50_low | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__has_effect) -> _WhichOneofReturnType__has_effect | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__hill) -> _WhichOneofReturnType__hill | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__loop) -> _WhichOneofReturnType__loop | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__plateau) -> _WhichOneofReturnType__plateau | None: ...
 
-global___DoseResponse = DoseResponse
+Global___DoseResponse: _TypeAlias = DoseResponse  # noqa: Y015
 
-@typing.final
-class Statistics(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Statistics(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SCORES_FIELD_NUMBER: builtins.int
-    GROUPS_FIELD_NUMBER: builtins.int
-    CURVES_FIELD_NUMBER: builtins.int
-    WARNINGS_FIELD_NUMBER: builtins.int
-    @property
-    def scores(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Score]: ...
-    @property
-    def groups(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Group]: ...
-    @property
-    def curves(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___DoseResponse]: ...
-    @property
-    def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    SCORES_FIELD_NUMBER: _builtins.int
+    GROUPS_FIELD_NUMBER: _builtins.int
+    CURVES_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def scores(self) -> _containers.RepeatedCompositeFieldContainer[Global___Score]: ...
+    @_builtins.property
+    def groups(self) -> _containers.RepeatedCompositeFieldContainer[Global___Group]: ...
+    @_builtins.property
+    def curves(self) -> _containers.RepeatedCompositeFieldContainer[Global___DoseResponse]: ...
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
-        scores: collections.abc.Iterable[global___Score] | None = ...,
-        groups: collections.abc.Iterable[global___Group] | None = ...,
-        curves: collections.abc.Iterable[global___DoseResponse] | None = ...,
-        warnings: collections.abc.Iterable[builtins.str] | None = ...,
+        scores: _abc.Iterable[Global___Score] | None = ...,
+        groups: _abc.Iterable[Global___Group] | None = ...,
+        curves: _abc.Iterable[Global___DoseResponse] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["curves", b"curves", "groups", b"groups", "scores", b"scores", "warnings", b"warnings"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["curves", b"curves", "groups", b"groups", "scores", b"scores", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Statistics = Statistics
+Global___Statistics: _TypeAlias = Statistics  # noqa: Y015
 
-@typing.final
-class Design(google.protobuf.message.Message):
+@_typing.final
+class Design(_message.Message):
     """How to compare. Left empty, each compound and dose is compared with the vehicle."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    BY_FIELD_NUMBER: builtins.int
-    CONTROL_FIELD_NUMBER: builtins.int
-    BASELINE_LOOP_FIELD_NUMBER: builtins.int
-    control: builtins.str
+    BY_FIELD_NUMBER: _builtins.int
+    CONTROL_FIELD_NUMBER: _builtins.int
+    BASELINE_LOOP_FIELD_NUMBER: _builtins.int
+    control: _builtins.str
     """The group to compare with."""
-    baseline_loop: builtins.int
+    baseline_loop: _builtins.int
     """The loop that was filmed before the drug."""
-    @property
-    def by(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Columns of the map, `folder` or `plate`."""
 
     def __init__(
         self,
         *,
-        by: collections.abc.Iterable[builtins.str] | None = ...,
-        control: builtins.str = ...,
-        baseline_loop: builtins.int | None = ...,
+        by: _abc.Iterable[_builtins.str] | None = ...,
+        control: _builtins.str = ...,
+        baseline_loop: _builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_baseline_loop", b"_baseline_loop", "baseline_loop", b"baseline_loop"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_baseline_loop", b"_baseline_loop", "baseline_loop", b"baseline_loop", "by", b"by", "control", b"control"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_baseline_loop", b"_baseline_loop"]) -> typing.Literal["baseline_loop"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_baseline_loop", b"_baseline_loop", "baseline_loop", b"baseline_loop"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_baseline_loop", b"_baseline_loop", "baseline_loop", b"baseline_loop", "by", b"by", "control", b"control"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__baseline_loop: _TypeAlias = _typing.Literal["baseline_loop"]  # noqa: Y015
+    _WhichOneofArgType__baseline_loop: _TypeAlias = _typing.Literal["_baseline_loop", b"_baseline_loop"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__baseline_loop) -> _WhichOneofReturnType__baseline_loop | None: ...
 
-global___Design = Design
+Global___Design: _TypeAlias = Design  # noqa: Y015
 
-@typing.final
-class Plate(google.protobuf.message.Message):
+@_typing.final
+class Plate(_message.Message):
     """An experiment: one plate, or several."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    WELLS_FIELD_NUMBER: builtins.int
-    PLATE_MAP_FIELD_NUMBER: builtins.int
-    Q10_FIELD_NUMBER: builtins.int
-    DESIGN_FIELD_NUMBER: builtins.int
-    RELEASE_FIELD_NUMBER: builtins.int
-    MODEL_SHA256_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    q10: builtins.float
-    release: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    WELLS_FIELD_NUMBER: _builtins.int
+    PLATE_MAP_FIELD_NUMBER: _builtins.int
+    Q10_FIELD_NUMBER: _builtins.int
+    DESIGN_FIELD_NUMBER: _builtins.int
+    RELEASE_FIELD_NUMBER: _builtins.int
+    MODEL_SHA256_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    q10: _builtins.float
+    release: _builtins.str
     """What analysed the recordings."""
-    model_sha256: builtins.str
-    @property
-    def wells(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___WellResult]: ...
-    @property
-    def plate_map(self) -> global___PlateMap: ...
-    @property
-    def design(self) -> global___Design: ...
+    model_sha256: _builtins.str
+    @_builtins.property
+    def wells(self) -> _containers.RepeatedCompositeFieldContainer[Global___WellResult]: ...
+    @_builtins.property
+    def plate_map(self) -> Global___PlateMap: ...
+    @_builtins.property
+    def design(self) -> Global___Design: ...
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        wells: collections.abc.Iterable[global___WellResult] | None = ...,
-        plate_map: global___PlateMap | None = ...,
-        q10: builtins.float | None = ...,
-        design: global___Design | None = ...,
-        release: builtins.str = ...,
-        model_sha256: builtins.str = ...,
+        name: _builtins.str = ...,
+        wells: _abc.Iterable[Global___WellResult] | None = ...,
+        plate_map: Global___PlateMap | None = ...,
+        q10: _builtins.float | None = ...,
+        design: Global___Design | None = ...,
+        release: _builtins.str = ...,
+        model_sha256: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_q10", b"_q10", "design", b"design", "plate_map", b"plate_map", "q10", b"q10"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_q10", b"_q10", "design", b"design", "model_sha256", b"model_sha256", "name", b"name", "plate_map", b"plate_map", "q10", b"q10", "release", b"release", "wells", b"wells"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_q10", b"_q10"]) -> typing.Literal["q10"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_q10", b"_q10", "design", b"design", "plate_map", b"plate_map", "q10", b"q10"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_q10", b"_q10", "design", b"design", "model_sha256", b"model_sha256", "name", b"name", "plate_map", b"plate_map", "q10", b"q10", "release", b"release", "wells", b"wells"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__q10: _TypeAlias = _typing.Literal["q10"]  # noqa: Y015
+    _WhichOneofArgType__q10: _TypeAlias = _typing.Literal["_q10", b"_q10"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__q10) -> _WhichOneofReturnType__q10 | None: ...
 
-global___Plate = Plate
+Global___Plate: _TypeAlias = Plate  # noqa: Y015

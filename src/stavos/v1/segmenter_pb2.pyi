@@ -3,118 +3,145 @@
 isort:skip_file
 """
 
-import builtins
-import google.protobuf.descriptor
-import google.protobuf.message
-import stavos.v1.observation_pb2
-import stavos.v1.recording_pb2
-import typing
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from stavos.v1 import observation_pb2 as _observation_pb2
+from stavos.v1 import recording_pb2 as _recording_pb2
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class DescribeModelRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class DescribeModelRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DescribeModelRequest = DescribeModelRequest
+Global___DescribeModelRequest: _TypeAlias = DescribeModelRequest  # noqa: Y015
 
-@typing.final
-class DescribeModelResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DescribeModelResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    CROP_PX_FIELD_NUMBER: builtins.int
-    CROP_IN_COLOUR_FIELD_NUMBER: builtins.int
-    MODEL_SHA256_FIELD_NUMBER: builtins.int
-    SEGMENTS_BLASTOCYSTS_FIELD_NUMBER: builtins.int
-    crop_px: builtins.int
-    crop_in_colour: builtins.bool
-    model_sha256: builtins.str
-    segments_blastocysts: builtins.bool
-    def __init__(
-        self,
-        *,
-        crop_px: builtins.int = ...,
-        crop_in_colour: builtins.bool = ...,
-        model_sha256: builtins.str = ...,
-        segments_blastocysts: builtins.bool = ...,
-    ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["crop_in_colour", b"crop_in_colour", "crop_px", b"crop_px", "model_sha256", b"model_sha256", "segments_blastocysts", b"segments_blastocysts"]) -> None: ...
-
-global___DescribeModelResponse = DescribeModelResponse
-
-@typing.final
-class SegmentRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    CROP_FIELD_NUMBER: builtins.int
-    @property
-    def crop(self) -> stavos.v1.observation_pb2.Crop: ...
+    CROP_PX_FIELD_NUMBER: _builtins.int
+    CROP_IN_COLOUR_FIELD_NUMBER: _builtins.int
+    MODEL_SHA256_FIELD_NUMBER: _builtins.int
+    SEGMENTS_BLASTOCYSTS_FIELD_NUMBER: _builtins.int
+    crop_px: _builtins.int
+    crop_in_colour: _builtins.bool
+    model_sha256: _builtins.str
+    segments_blastocysts: _builtins.bool
     def __init__(
         self,
         *,
-        crop: stavos.v1.observation_pb2.Crop | None = ...,
+        crop_px: _builtins.int = ...,
+        crop_in_colour: _builtins.bool = ...,
+        model_sha256: _builtins.str = ...,
+        segments_blastocysts: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["crop", b"crop"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["crop", b"crop"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crop_in_colour", b"crop_in_colour", "crop_px", b"crop_px", "model_sha256", b"model_sha256", "segments_blastocysts", b"segments_blastocysts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SegmentRequest = SegmentRequest
+Global___DescribeModelResponse: _TypeAlias = DescribeModelResponse  # noqa: Y015
 
-@typing.final
-class SegmentResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class SegmentRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TRACKING_FIELD_NUMBER: builtins.int
-    MODEL_SHA256_FIELD_NUMBER: builtins.int
-    model_sha256: builtins.str
-    @property
-    def tracking(self) -> stavos.v1.observation_pb2.Tracking: ...
+    CROP_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def crop(self) -> _observation_pb2.Crop: ...
     def __init__(
         self,
         *,
-        tracking: stavos.v1.observation_pb2.Tracking | None = ...,
-        model_sha256: builtins.str = ...,
+        crop: _observation_pb2.Crop | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["tracking", b"tracking"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["model_sha256", b"model_sha256", "tracking", b"tracking"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SegmentResponse = SegmentResponse
+Global___SegmentRequest: _TypeAlias = SegmentRequest  # noqa: Y015
 
-@typing.final
-class SegmentBlastocystRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class SegmentResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    IMAGE_FIELD_NUMBER: builtins.int
-    @property
-    def image(self) -> stavos.v1.recording_pb2.File: ...
+    TRACKING_FIELD_NUMBER: _builtins.int
+    MODEL_SHA256_FIELD_NUMBER: _builtins.int
+    model_sha256: _builtins.str
+    @_builtins.property
+    def tracking(self) -> _observation_pb2.Tracking: ...
     def __init__(
         self,
         *,
-        image: stavos.v1.recording_pb2.File | None = ...,
+        tracking: _observation_pb2.Tracking | None = ...,
+        model_sha256: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["image", b"image"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["image", b"image"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["tracking", b"tracking"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model_sha256", b"model_sha256", "tracking", b"tracking"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SegmentBlastocystRequest = SegmentBlastocystRequest
+Global___SegmentResponse: _TypeAlias = SegmentResponse  # noqa: Y015
 
-@typing.final
-class SegmentBlastocystResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class SegmentBlastocystRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    LABELS_FIELD_NUMBER: builtins.int
-    @property
-    def labels(self) -> stavos.v1.observation_pb2.Images:
+    IMAGE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def image(self) -> _recording_pb2.File: ...
+    def __init__(
+        self,
+        *,
+        image: _recording_pb2.File | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SegmentBlastocystRequest: _TypeAlias = SegmentBlastocystRequest  # noqa: Y015
+
+@_typing.final
+class SegmentBlastocystResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LABELS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def labels(self) -> _observation_pb2.Images:
         """0 background, 1 zona pellucida, 2 trophectoderm, 3 inner cell mass, 4 blastocoel."""
 
     def __init__(
         self,
         *,
-        labels: stavos.v1.observation_pb2.Images | None = ...,
+        labels: _observation_pb2.Images | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["labels", b"labels"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["labels", b"labels"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SegmentBlastocystResponse = SegmentBlastocystResponse
+Global___SegmentBlastocystResponse: _TypeAlias = SegmentBlastocystResponse  # noqa: Y015

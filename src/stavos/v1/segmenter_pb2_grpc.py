@@ -5,7 +5,7 @@ import warnings
 
 from stavos.v1 import segmenter_pb2 as stavos_dot_v1_dot_segmenter__pb2
 
-GRPC_GENERATED_VERSION = '1.71.2'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in stavos/v1/segmenter_pb2_grpc.py depends on'
+        + ' but the generated code in stavos/v1/segmenter_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class SegmenterServiceStub(object):
+class SegmenterServiceStub:
     """Carries the guide's outline to every frame.
     """
 
@@ -52,7 +52,7 @@ class SegmenterServiceStub(object):
                 _registered_method=True)
 
 
-class SegmenterServiceServicer(object):
+class SegmenterServiceServicer:
     """Carries the guide's outline to every frame.
     """
 
@@ -101,7 +101,7 @@ def add_SegmenterServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class SegmenterService(object):
+class SegmenterService:
     """Carries the guide's outline to every frame.
     """
 

@@ -3,122 +3,142 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.message
-import stavos.v1.observation_pb2
-import stavos.v1.recording_pb2
-import typing
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from stavos.v1 import observation_pb2 as _observation_pb2
+from stavos.v1 import recording_pb2 as _recording_pb2
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class PrepareRequest(google.protobuf.message.Message):
+DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class PrepareRequest(_message.Message):
     """The header first, then the chunks if the source has no URIs."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    HEADER_FIELD_NUMBER: builtins.int
-    CHUNK_FIELD_NUMBER: builtins.int
-    @property
-    def header(self) -> global___PrepareHeader: ...
-    @property
-    def chunk(self) -> stavos.v1.recording_pb2.Chunk: ...
+    HEADER_FIELD_NUMBER: _builtins.int
+    CHUNK_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def header(self) -> Global___PrepareHeader: ...
+    @_builtins.property
+    def chunk(self) -> _recording_pb2.Chunk: ...
     def __init__(
         self,
         *,
-        header: global___PrepareHeader | None = ...,
-        chunk: stavos.v1.recording_pb2.Chunk | None = ...,
+        header: Global___PrepareHeader | None = ...,
+        chunk: _recording_pb2.Chunk | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "header", b"header", "part", b"part"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "header", b"header", "part", b"part"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["header", "chunk"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "header", b"header", "part", b"part"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "header", b"header", "part", b"part"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["header", "chunk"]  # noqa: Y015
+    _WhichOneofArgType_part: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
 
-global___PrepareRequest = PrepareRequest
+Global___PrepareRequest: _TypeAlias = PrepareRequest  # noqa: Y015
 
-@typing.final
-class PrepareHeader(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class PrepareHeader(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SOURCE_FIELD_NUMBER: builtins.int
-    SETTINGS_FIELD_NUMBER: builtins.int
-    CROP_PX_FIELD_NUMBER: builtins.int
-    CROP_IN_COLOUR_FIELD_NUMBER: builtins.int
-    crop_px: builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    SETTINGS_FIELD_NUMBER: _builtins.int
+    CROP_PX_FIELD_NUMBER: _builtins.int
+    CROP_IN_COLOUR_FIELD_NUMBER: _builtins.int
+    crop_px: _builtins.int
     """The crop that the segmenter's model takes."""
-    crop_in_colour: builtins.bool
-    @property
-    def source(self) -> stavos.v1.recording_pb2.Source: ...
-    @property
-    def settings(self) -> stavos.v1.recording_pb2.Settings: ...
+    crop_in_colour: _builtins.bool
+    @_builtins.property
+    def source(self) -> _recording_pb2.Source: ...
+    @_builtins.property
+    def settings(self) -> _recording_pb2.Settings: ...
     def __init__(
         self,
         *,
-        source: stavos.v1.recording_pb2.Source | None = ...,
-        settings: stavos.v1.recording_pb2.Settings | None = ...,
-        crop_px: builtins.int = ...,
-        crop_in_colour: builtins.bool = ...,
+        source: _recording_pb2.Source | None = ...,
+        settings: _recording_pb2.Settings | None = ...,
+        crop_px: _builtins.int = ...,
+        crop_in_colour: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["settings", b"settings", "source", b"source"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["crop_in_colour", b"crop_in_colour", "crop_px", b"crop_px", "settings", b"settings", "source", b"source"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings", "source", b"source"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crop_in_colour", b"crop_in_colour", "crop_px", b"crop_px", "settings", b"settings", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___PrepareHeader = PrepareHeader
+Global___PrepareHeader: _TypeAlias = PrepareHeader  # noqa: Y015
 
-@typing.final
-class PreparedHeart(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class PreparedHeart(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    OBSERVATION_FIELD_NUMBER: builtins.int
-    CROP_FIELD_NUMBER: builtins.int
-    PREVIEW_FIELD_NUMBER: builtins.int
-    ATRIUM_CROP_FIELD_NUMBER: builtins.int
-    @property
-    def observation(self) -> stavos.v1.observation_pb2.Observation: ...
-    @property
-    def crop(self) -> stavos.v1.observation_pb2.Crop:
+    OBSERVATION_FIELD_NUMBER: _builtins.int
+    CROP_FIELD_NUMBER: _builtins.int
+    PREVIEW_FIELD_NUMBER: _builtins.int
+    ATRIUM_CROP_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def observation(self) -> _observation_pb2.Observation: ...
+    @_builtins.property
+    def crop(self) -> _observation_pb2.Crop:
         """Absent where there is no ventricle to follow."""
 
-    @property
-    def preview(self) -> stavos.v1.observation_pb2.Preview: ...
-    @property
-    def atrium_crop(self) -> stavos.v1.observation_pb2.Crop:
+    @_builtins.property
+    def preview(self) -> _observation_pb2.Preview: ...
+    @_builtins.property
+    def atrium_crop(self) -> _observation_pb2.Crop:
         """Absent where the atrium is hidden."""
 
     def __init__(
         self,
         *,
-        observation: stavos.v1.observation_pb2.Observation | None = ...,
-        crop: stavos.v1.observation_pb2.Crop | None = ...,
-        preview: stavos.v1.observation_pb2.Preview | None = ...,
-        atrium_crop: stavos.v1.observation_pb2.Crop | None = ...,
+        observation: _observation_pb2.Observation | None = ...,
+        crop: _observation_pb2.Crop | None = ...,
+        preview: _observation_pb2.Preview | None = ...,
+        atrium_crop: _observation_pb2.Crop | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["atrium_crop", b"atrium_crop", "crop", b"crop", "observation", b"observation", "preview", b"preview"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["atrium_crop", b"atrium_crop", "crop", b"crop", "observation", b"observation", "preview", b"preview"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["atrium_crop", b"atrium_crop", "crop", b"crop", "observation", b"observation", "preview", b"preview"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["atrium_crop", b"atrium_crop", "crop", b"crop", "observation", b"observation", "preview", b"preview"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___PreparedHeart = PreparedHeart
+Global___PreparedHeart: _TypeAlias = PreparedHeart  # noqa: Y015
 
-@typing.final
-class PrepareResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class PrepareResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    HEARTS_FIELD_NUMBER: builtins.int
-    INPUT_SHA256_FIELD_NUMBER: builtins.int
-    FINDER_SHA256_FIELD_NUMBER: builtins.int
-    input_sha256: builtins.str
-    finder_sha256: builtins.str
-    @property
-    def hearts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PreparedHeart]:
+    HEARTS_FIELD_NUMBER: _builtins.int
+    INPUT_SHA256_FIELD_NUMBER: _builtins.int
+    FINDER_SHA256_FIELD_NUMBER: _builtins.int
+    input_sha256: _builtins.str
+    finder_sha256: _builtins.str
+    @_builtins.property
+    def hearts(self) -> _containers.RepeatedCompositeFieldContainer[Global___PreparedHeart]:
         """From left to right, and at least one."""
 
     def __init__(
         self,
         *,
-        hearts: collections.abc.Iterable[global___PreparedHeart] | None = ...,
-        input_sha256: builtins.str = ...,
-        finder_sha256: builtins.str = ...,
+        hearts: _abc.Iterable[Global___PreparedHeart] | None = ...,
+        input_sha256: _builtins.str = ...,
+        finder_sha256: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["finder_sha256", b"finder_sha256", "hearts", b"hearts", "input_sha256", b"input_sha256"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["finder_sha256", b"finder_sha256", "hearts", b"hearts", "input_sha256", b"input_sha256"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___PrepareResponse = PrepareResponse
+Global___PrepareResponse: _TypeAlias = PrepareResponse  # noqa: Y015

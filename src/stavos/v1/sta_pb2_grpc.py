@@ -5,7 +5,7 @@ import warnings
 
 from stavos.v1 import sta_pb2 as stavos_dot_v1_dot_sta__pb2
 
-GRPC_GENERATED_VERSION = '1.71.2'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in stavos/v1/sta_pb2_grpc.py depends on'
+        + ' but the generated code in stavos/v1/sta_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class StaServiceStub(object):
+class StaServiceStub:
     """Decodes a recording, finds its hearts and their beats, and chooses the guide frames.
     """
 
@@ -42,7 +42,7 @@ class StaServiceStub(object):
                 _registered_method=True)
 
 
-class StaServiceServicer(object):
+class StaServiceServicer:
     """Decodes a recording, finds its hearts and their beats, and chooses the guide frames.
     """
 
@@ -68,7 +68,7 @@ def add_StaServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class StaService(object):
+class StaService:
     """Decodes a recording, finds its hearts and their beats, and chooses the guide frames.
     """
 

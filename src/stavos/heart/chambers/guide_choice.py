@@ -62,7 +62,7 @@ def _fullest_frames(astray: Floats, signal: Floats) -> Array:
     A chamber fills within a frame or two, so the clock alone takes some frames that are half
     empty. Its pixels tell which.
     """
-    near = np.flatnonzero(astray <= max(1.25, astray.min()))
+    near = np.flatnonzero(astray <= max(1.25, float(astray.min())))
     fullness = np.nan_to_num(signal - np.nanmean(signal))
     fullness *= np.sign(fullness[near].sum()) or 1
     beats = np.split(near, np.flatnonzero(np.diff(near) > 1) + 1)

@@ -78,4 +78,4 @@ def finder_input(cycle: Array) -> Array:
 def from_phase(features: Array, phase: int) -> Array:
     """The same input, with `phase` as its first."""
     order = np.roll(np.arange(PHASES), -phase)
-    return np.asarray(features[[*order, *(order + PHASES), *range(2 * PHASES, FINDER_CHANNELS)]])
+    return np.asarray(features[np.r_[order, order + PHASES, 2 * PHASES : FINDER_CHANNELS]])

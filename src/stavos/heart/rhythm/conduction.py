@@ -117,7 +117,7 @@ def is_blocked(
         return False
     middles_s, variances = _variances(times_s[seen], signals[seen, None], atrium.period_s)
     intervals = np.searchsorted(ventricle.times_s, middles_s)
-    after = np.unique(np.searchsorted(ventricle.times_s, skipped_s))
+    after = np.unique(np.searchsorted(ventricle.times_s, skipped_s)).tolist()
     if np.mean([stops_abruptly(ventricle.sizes, index) for index in after]) < 0.5:
         return False
     least = [variances[intervals == index].min(initial=np.inf) for index in after]

@@ -100,7 +100,8 @@ def phase_path(motion: Motion, beat: Floats, misfit: float | None = None) -> Pat
     energies, products = np.square(beat).sum(1) + 1e-30, change @ beat.T
     strengths = np.clip(products / energies, *_STRENGTHS)
     gains = strengths * (2 * products - strengths * energies)
-    misfit = max(misfit or 0.1 * energies.mean(), _LEAST_MISFIT * energies.mean())
+    energy = float(energies.mean())
+    misfit = max(misfit or 0.1 * energy, _LEAST_MISFIT * energy)
     # Neighbouring strides share most of their frames, so each counts for a third.
     costs = np.concatenate([-gains / (6 * misfit), 0 * gains], 1) * shown[:, None]
     totals = costs.astype(np.float32)
@@ -113,5 +114,5 @@ def phase_path(motion: Motion, beat: Floats, misfit: float | None = None) -> Pat
     resting, phases = np.divmod(states[::-1], STEPS)
     rising = phases[0] + np.append(0, (np.diff(phases) % STEPS).cumsum())
     left = (change - beat[phases] * (1 - resting)[:, None])[shown] @ beat.T
-    misfit = float(1.4 * np.median(np.square(left).mean(1)) / energies.mean())
+    misfit = float(1.4 * np.median(np.square(left).mean(1)) / energy)
     return Path(rising, misfit)

@@ -156,7 +156,7 @@ def _dips(marks: Floats, sizes: Floats) -> bool:
     lacks = np.median(sizes) - sizes
     first = 1 + int((lacks[1:-2] + lacks[2:-1]).argmax())
     lack, rest = lacks[first : first + 2].sum(), np.delete(lacks, [first, first + 1])
-    return bool(lack > max(1.6 * (1 - _FULL), _ODD * rest.std()))
+    return bool(lack > max(1.6 * (1 - _FULL), _ODD * float(rest.std())))
 
 
 def _unclear_silences(

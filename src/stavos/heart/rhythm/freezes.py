@@ -90,7 +90,8 @@ def standstills(thumbnails: Array) -> list[Standstill]:
         if 1 < following - last <= 3 and amid[last + 1] and is_same(last, following):
             still[last:following] = True
     found = []
-    for start, stop in np.flatnonzero(np.diff(still, prepend=False, append=False)).reshape(-1, 2):
+    edges = np.flatnonzero(np.diff(still, prepend=False, append=False))
+    for start, stop in edges.reshape(-1, 2).tolist():
         exact = bool(np.mean(shares[start:stop] == 0) >= _EXACT)
         faint = stop - start > 3 and np.median(shares[start:stop]) < _STILL * usual / 2
         frozen = noisy and bool(exact or faint)
