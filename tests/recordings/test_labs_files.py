@@ -115,7 +115,7 @@ def test_wmv_and_mpeg(small, tmp_path, suffix, codec):
     times_s = np.arange(len(small.frames)) / 25
     with av.open(path := tmp_path / f"heart{suffix}", "w") as container:
         stream = container.add_stream(codec, 25)
-        stream.height, stream.width = small.frames.shape[1:3]
+        stream.codec_context.height, stream.codec_context.width = small.frames.shape[1:3]
         for pixels in small.frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         container.mux(stream.encode())

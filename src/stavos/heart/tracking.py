@@ -63,7 +63,7 @@ class _Plan:
         return self._model.upload(signed_distance(mask / np.float32(255))[None])
 
     def _rows(self, images: Tensor, numbers: Array) -> Tensor:
-        return images[self._model.upload(np.ascontiguousarray(numbers))]
+        return images[self._model.upload(numbers)]
 
     def _dealt(self, same_phase: SamePhase, distance: Tensor) -> list[Pass]:
         """In turn, so that similar frames fall to different views; or all to every view."""

@@ -129,7 +129,7 @@ class SteadyView:
             ):
                 self.gains, self.flicker = np.exp(lamp), np.column_stack([lamp, lamp**2])
             steps = np.abs(np.diff(light / light.mean(1, keepdims=True), axis=0)).mean(1)
-            self.jolts = 1 + np.flatnonzero(steps > _JOLT * np.percentile(np.append(steps, 0), 92))
+            self.jolts = 1 + np.flatnonzero(steps > _JOLT * np.percentile(np.r_[steps, 0], 92))
 
 
 def _middle_mean(rows: Array) -> Floats:

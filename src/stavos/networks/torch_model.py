@@ -52,7 +52,7 @@ class TorchModel:
             raise MemoryError from None
 
     def upload(self, array: Array) -> Tensor:
-        tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
+        tensor = torch.from_numpy(array.copy())  # it may be read-only, or run backwards
         return tensor.pin_memory().to(self._device, non_blocking=True) if self._cuda else tensor
 
     def download(self, tensor: Tensor) -> Array:

@@ -167,9 +167,9 @@ def write_video(
         assert isinstance(stream, av.VideoStream)
         # x264 gives other bytes on another number of threads.
         stream.codec_context.thread_count = 1
-        stream.height, stream.width = frames.shape[1:3]
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
         stream.time_base = stream.codec_context.time_base = tick
-        stream.pix_fmt = {"mjpeg": "yuvj420p", "ffv1": "bgr0"}.get(codec, "yuv420p")
+        stream.codec_context.pix_fmt = {"mjpeg": "yuvj420p", "ffv1": "bgr0"}.get(codec, "yuv420p")
         if codec in ("mjpeg", "mpeg4"):
             stream.codec_context.qmin = stream.codec_context.qmax = 3
         for pixels, time_s in zip(frames, times_s, strict=True):

@@ -63,6 +63,9 @@ def is_stack(path: Path) -> bool:
 
 def page_pixels(page: Page) -> Any:
     """One page, with its colour samples last."""
+    end = np.add(page.dataoffsets, page.databytecounts).max(initial=0)
+    if end > page.parent.filehandle.size and not page.is_contiguous:
+        raise EOFError  # tifffile would fill in what was cut off
     if _is_a_cameras_lzw(page):
         return _by_libtiff(page)
     pixels = page.asarray(maxworkers=1)
@@ -71,12 +74,11 @@ def page_pixels(page: Page) -> Any:
 
 def _is_a_cameras_lzw(page: Page) -> bool:
     """Large and grey, and with every strip there."""
-    key, ends = page.keyframe, np.add(page.dataoffsets, page.databytecounts)
+    key = page.keyframe
     assert key
     layout = key.compression, key.axes, key.sampleformat, key.fillorder, key.is_tiled
     plain = layout == (tifffile.COMPRESSION.LZW, "YX", 1, 1, False) and key.bitspersample in (8, 16)
-    whole = all(page.databytecounts) and ends.max(initial=0) <= page.parent.filehandle.size
-    return bool(plain and whole and page.size >= _LARGE_PIXELS)
+    return bool(plain and all(page.databytecounts) and page.size >= _LARGE_PIXELS)
 
 
 def _by_libtiff(page: Page) -> Array:

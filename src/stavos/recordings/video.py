@@ -57,10 +57,10 @@ def read(path: Path, selection: Selection) -> Recording:
             position=(selection.position, [0]),
         )
         stream = videos[channel]
-        if not stream.width:
+        if not stream.codec_context.width:
             raise InputError("is damaged, or its frames are past the limit of 5120 x 5120 pixels")
         counted = not _is_avi(container) or stream.average_rate == stream.guessed_rate
-        check_size(stream.frames * counted, stream.height, stream.width)
+        check_size(stream.frames * counted, stream.codec_context.height, stream.codec_context.width)
         index, pace = stream.index, _pace(path, container, stream)
         aspect = aspect_of(float(stream.sample_aspect_ratio or 1), 1)
         if aspect != 1 and next(container.decode(stream)).rotation % 180:
@@ -76,7 +76,7 @@ def _halves_well(path: Path, index: int) -> bool:
     with _open(path) as container, suppress(OSError, SyntaxError, EOFError, StopIteration):
         stream = container.streams[index]
         assert isinstance(stream, VideoStream)
-        short, long = sorted((stream.height, stream.width))
+        short, long = sorted((stream.codec_context.height, stream.codec_context.width))
         if (
             _is_avi(container)
             and stream.codec_context.name == "mjpeg"
@@ -91,9 +91,9 @@ def _halves_well(path: Path, index: int) -> bool:
 
 def _half(packet: "av.Packet[Any]", stream: VideoStream) -> Array:
     with JpegImageFile(BytesIO(packet)) as picture:
-        if picture.size != (stream.width, stream.height):
+        if picture.size != (stream.codec_context.width, stream.codec_context.height):
             raise EOFError
-        picture.draft(None, (stream.width // 2, stream.height // 2))
+        picture.draft(None, (picture.width // 2, picture.height // 2))
         return np.asarray(picture)
 
 

@@ -34,14 +34,14 @@ class _Writer:
         options = {"final_delay": str(starts[-1] - starts[-2])}
         self._file = av.open(self._content, "w", "gif", container_options=options)
         self._stream = self._file.add_stream("gif", options={"gifflags": "offsetting"})
-        self._stream.pix_fmt = "pal8"
+        self._stream.codec_context.pix_fmt = "pal8"
         self._stream.time_base = self._stream.codec_context.time_base = _TICK
         self._palette = np.full((256, 4), 255, np.uint8)
         self._palette[: len(palette.colours), 1:] = palette.colours
 
     def add(self, image: Array, number: int) -> None:
         if number == 0:
-            self._stream.height, self._stream.width = image.shape
+            self._stream.codec_context.height, self._stream.codec_context.width = image.shape
         planes: Any = image, self._palette
         frame = av.VideoFrame.from_ndarray(planes, "pal8")
         frame.pts, frame.time_base = self._starts[number], _TICK

@@ -8,6 +8,7 @@ import numpy as np
 
 from stavos.arrays import Array, Floats
 from stavos.heart.locating.periodicity import blurred, first_stretch
+from stavos.heart.locating.sway import sway_hertz
 from stavos.heart.rhythm.beats import CONVINCING, FASTEST_BPM
 from stavos.imaging.steadying import SteadyView
 
@@ -32,8 +33,14 @@ def holds_tone(view: SteadyView, times_s: Floats, shown: Array, cells: Array) ->
     turns = (2 * np.pi * np.outer(at_s, hertz)).astype(np.float32)
     power = sum(np.square(np.tensordot(pictures, wave(turns), (0, 0))) for wave in (np.cos, np.sin))
     scores = _standard_scores(np.asarray(power), cells)
-    # Above half the frame rate an overtone folds back.
-    second = np.abs(np.minimum(2 * hertz, fps - 2 * hertz)[:, None] - hertz).argmin(1)
+
+    def apart_from(tones: Floats) -> Floats:
+        """Tones x frequencies. Above half the frame rate a tone folds back."""
+        return np.asarray(np.abs(np.abs((tones + fps / 2) % fps - fps / 2)[:, None] - hertz))
+
+    if sway := sway_hertz(times_s, view.motions[..., 2]):  # the stage's own, and its overtones
+        scores *= (apart_from(sway * np.arange(1, 5)) > 2 * step).all(0)
+    second = apart_from(2 * hertz).argmin(1)
     apart = np.abs(second - np.arange(len(hertz))) > 3
     both = (scores + scores[:, second] * apart * np.float32(_OVERTONE)) / np.hypot(1, _OVERTONE)
     both = both[:, hertz < FASTEST_BPM / 60]

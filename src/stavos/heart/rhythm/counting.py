@@ -49,7 +49,7 @@ def find_beats(times_s: Floats, signals: Floats, near_s: float | None = None) ->
     products = motion.autocorrelation().sum(1)
     period_s = repeat_period_s(products, motion.period_s)
     lags = np.array([1, 0.5]) * period_s / motion.period_s * STEPS
-    whole, half = np.interp(lags, np.arange(len(products) + 1), np.append(products, 0))
+    whole, half = np.interp(lags, np.arange(len(products) + 1), np.r_[products, 0])
     if period_s < 2 * np.median(np.diff(times_s)):
         return NO_BEATS
     beats, _, _ = _settled(times_s, signals, period_s)

@@ -49,7 +49,7 @@ def typical_beat(motion: Motion) -> Floats:
     best = np.argsort(-alike, 1)[:, :count]
     scores = np.take_along_axis(alike.clip(0) ** 2, best, 1).sum(1) * energies[tried] ** 0.25
     chosen = scores.argmax()
-    weights = np.append(alike[chosen, best[chosen]].clip(0) ** 2, 1)
+    weights = np.r_[alike[chosen, best[chosen]].clip(0) ** 2, 1]
     return np.asarray(np.average(stretches[[*best[chosen], tried[chosen]]], 0, weights))
 
 
