@@ -17,7 +17,7 @@ from stavos.phantom.plate import EC50, write_plate
 from tests.browser import chromium, watched_page
 from tests.processes import eventually
 
-CONDITIONS = {"C01": "dead", "D07": "dead", "H12": "empty", "E03": "pause"}
+CONDITIONS = {"D01": "dead", "D07": "dead", "H12": "empty", "E03": "pause"}
 TABLES = ("wells.csv", "groups.csv", "dose_response.csv")
 
 
@@ -59,7 +59,7 @@ def plate(tmp_path_factory):
 def test_every_verdict_and_the_ec50(plate):
     _, out, phantoms = plate
     wells = {row["well"]: row for row in rows(out / "wells.csv")}
-    expected = {"C01": "no_beat", "D07": "no_beat", "H12": "empty", "B02": "failed"}
+    expected = {"D01": "no_beat", "D07": "no_beat", "H12": "empty", "B02": "failed"}
     assert {well: row["status"] for well, row in wells.items()} == {
         well: expected.get(well, "beating") for well in phantoms
     }
@@ -80,7 +80,7 @@ def test_the_report_in_a_browser(plate):
     with chromium() as browser, watched_page(browser, "file:") as page:
         page.goto((plate[1] / "report.html").as_uri())
         expect(page.locator("#plate button")).to_have_count(96)
-        expect(page.locator("[data-name=C01]")).to_have_text("✕")
+        expect(page.locator("[data-name=D01]")).to_have_text("✕")
         before = page.locator("[data-name=A01]").inner_text()
         page.select_option("#metric", "ef_percent")
         expect(page.locator("[data-name=A01]")).not_to_have_text(before)

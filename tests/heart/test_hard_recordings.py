@@ -58,10 +58,14 @@ def test_cases_of_the_truth_benchmark(data, name):
     assert outcome in (("right",) if name in RIGHT else ("right", "withheld")), why
 
 
-def test_a_flicker_in_a_dark_picture_is_no_beat(data):
-    _, dead = cases(31, 453)
+DEAD = {"a flicker in a dark picture": (31, 453), "a faint, close crop": (41, 87)}
+
+
+@pytest.mark.parametrize("name", DEAD)
+def test_a_dead_embryo_is_neither_beating_nor_absent(data, name):
+    _, dead = cases(*DEAD[name])
     found = stavos.analyze(dead.frames, fps=1 / np.diff(dead.times_s).mean(), rhythm_only=True)
-    assert found.summary.status != "beating"
+    assert found.summary.status in ("no_beat", "unreliable")
 
 
 def test_a_patch_may_be_unlike_all_its_neighbours_in_time():

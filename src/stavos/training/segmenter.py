@@ -48,7 +48,15 @@ def train_segmenter(
         return clips_loss(network, batch)
 
     purpose = f"{recipe} {[(one.name, int(one.masks.sum())) for one in sequences]}"
-    fit(network, draw, batch_loss, schedule, checkpoint, purpose, replayed=not network.takes_any_size)
+    fit(
+        network,
+        draw,
+        batch_loss,
+        schedule,
+        checkpoint,
+        purpose,
+        replayed=not network.takes_any_size,
+    )
     network.trained_on = tuple(sorted({*network.trained_on, *(one.name for one in sequences)}))
 
 

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from stavos.arrays import Array
 from stavos.imaging.geometry import pixel_grid
 from stavos.imaging.steadying import SteadyView
 
@@ -13,8 +14,11 @@ _EMBRYO_SHARE = 0.012
 _MARGIN = 0.22
 
 
-def holds_embryo(view: SteadyView) -> bool:
-    """Whether there is more in view than dust, labels, shading and the well's rim."""
+def holds_embryo(view: SteadyView) -> bool | None:
+    """Whether there is more in view than dust, labels, shading and the well's rim.
+
+    None if the picture is too faint to say.
+    """
     count = len(view.gains)
     picks = range(0, count, -(-count // 32))
     still = view.frames(picks).mean(0)
@@ -25,13 +29,21 @@ def holds_embryo(view: SteadyView) -> bool:
     # Noise alone gives contrast too, but not the same in both halves of the clip.
     halves = [view.frames(picks[half::2]).mean(0) for half in (0, 1)]
     chance = float(cv2.GaussianBlur(halves[0] - halves[1], (0, 0), 0.008 * size).std())
-    detail = (contrast > max(_EMBRYO_CONTRAST, min(4 * chance, 0.1))).astype(np.uint8)
-    _, parts, stats, _ = cv2.connectedComponentsWithStats(detail)
-    x, y = pixel_grid(*still.shape)
-    middle = np.hypot(x - x.mean(), y - y.mean()) < 0.25 * min(still.shape)
+    least = max(_EMBRYO_CONTRAST, min(4 * chance, 0.1))
+    plain, faint = _share(contrast > least), _share(contrast > least / 2)
+    return plain > _EMBRYO_SHARE or (None if faint > 4 * _EMBRYO_SHARE else False)
+
+
+def _share(detail: Array) -> float:
+    """Of the frame, without the parts that are specks, labels or the rim."""
+    _, parts, stats, _ = cv2.connectedComponentsWithStats(detail.view(np.uint8))
+    x, y = pixel_grid(*detail.shape)
+    middle = np.hypot(x - x.mean(), y - y.mean()) < 0.25 * min(detail.shape)
     spans = stats[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(1)
-    rim = (spans > 0.6 * min(still.shape)) & ~np.isin(np.arange(len(stats)), parts[middle])
-    tops, heights = stats[:, [cv2.CC_STAT_TOP, cv2.CC_STAT_HEIGHT]].T / len(still)
+    rim = (spans > 0.6 * min(detail.shape)) & ~np.isin(np.arange(len(stats)), parts[middle])
+    tops, heights = stats[:, [cv2.CC_STAT_TOP, cv2.CC_STAT_HEIGHT]].T / len(detail)
     label = (tops + heights < _MARGIN) | (tops > 1 - _MARGIN)
-    areas = np.where(rim | label | (spans < 0.1 * size), 0, stats[:, cv2.CC_STAT_AREA])[1:]
-    return bool(areas.sum() > _EMBRYO_SHARE * still.size)
+    areas = np.where(
+        rim | label | (spans < 0.1 * max(detail.shape)), 0, stats[:, cv2.CC_STAT_AREA]
+    )[1:]
+    return float(areas.sum() / detail.size)

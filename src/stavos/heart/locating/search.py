@@ -147,8 +147,8 @@ class Search:
             return Activity.BEATING, [self._with_chambers(one) for one in hearts]
         if restless:
             return Activity.UNCLEAR, restless[:1]
-        if not guide and self._drowned < TWITCH**2 and not holds_embryo(self._view):
-            return Activity.EMPTY, []
+        if not guide and self._drowned < TWITCH**2 and not (embryo := holds_embryo(self._view)):
+            return Activity.MURKY if embryo is None else Activity.EMPTY, []
         count, erasing = int(self._shown.sum()), may_be_erased(self._footage)
         clear = would_show(self._maps, self._sites, count, chance, self._drowned, erasing=erasing)
         return Activity.STILL if clear else Activity.MURKY, []
