@@ -34,6 +34,7 @@ RIGHT = {
     "two hearts that keep step": (7, 379),
     "a faint ventricle between a lively atrium and bulbus": (31, 317),
     "alternans at seven frames a beat": (31, 0),
+    "alternans in glare": (41, 219),
 }
 NOT_WRONG = {
     "a beat that the codec erased": (9, 209),
@@ -46,6 +47,7 @@ NOT_WRONG = {
     "an arrest in heavy noise": (21, 481),
     "a stroke in a lost frame": (21, 151),
     "one blocked beat in a tiny heart": (7, 387),
+    "a second heart that the sway leaves in doubt": (41, 467),
 }
 
 

@@ -143,6 +143,7 @@ class Search:
             above = self._maps.changing[site.cells] / (self._maps.noise[site.cells] + 1e-30)
             chance = max(chance, site.power) if np.median(above) > _ABOVE_NOISE else chance
         if hearts:
+            hearts += self._doubtful(restless, hearts)
             hearts.sort(key=lambda one: (one.window.x_px, one.window.y_px))
             return Activity.BEATING, [self._with_chambers(one) for one in hearts]
         if restless:
@@ -152,6 +153,18 @@ class Search:
         count, erasing = int(self._shown.sum()), may_be_erased(self._footage)
         clear = would_show(self._maps, self._sites, count, chance, self._drowned, erasing=erasing)
         return Activity.STILL if clear else Activity.MURKY, []
+
+    def _doubtful(self, restless: list[Heart], hearts: list[Heart]) -> list[Heart]:
+        """A second heart that is not sure must not vanish beside one that is."""
+        least = _FAINT * max(one.site.power for one in hearts)
+        return [
+            replace(one, ventricle=replace(one.ventricle, in_doubt=True))
+            for one in restless
+            if one.site.power > least
+            and one.ventricle.evidence > 3 * CONVINCING
+            and not any(self._belongs(one, heart) for heart in hearts)
+            and not self._is_foreign(one)
+        ][:1]
 
     def holds_tone(self) -> bool:
         frames = np.flatnonzero(self._shown)
@@ -211,12 +224,14 @@ class Search:
         site, beats = found.site, found.ventricle
         sway = in_step(self._times_s, self._places(site), beats, 1)
         kind = activity_at(site, beats, self._maps, self._sites, sway, self._guided)
-        if kind is not Activity.BEATING:
-            return kind
+        return Activity.UNCLEAR if kind is Activity.BEATING and self._is_foreign(found) else kind
+
+    def _is_foreign(self, found: Heart) -> bool:
+        """Whether its beats are a clock's, the stage's or the lamp's."""
+        beats = found.ventricle
         clock = keeps_a_clocks_time(self._footage, found.window, self._times_s, beats)
         rigid = found.shifting(waves(self._times_s, beats.times_s, 1)) > _RIGID
-        foreign = rigid or self._follows_lamp(found) or (clock and not self._guided)
-        return Activity.UNCLEAR if foreign else kind
+        return rigid or self._follows_lamp(found) or (clock and not self._guided)
 
     def _follows_lamp(self, found: Heart) -> bool:
         """Rounding to grey levels leaves a trace of a flicker that no division takes out."""

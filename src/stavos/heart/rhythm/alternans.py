@@ -7,7 +7,7 @@ from stavos.arrays import Floats
 from stavos.heart.rhythm.beats import CLEAR, EARLY, UNEVEN, Beats
 from stavos.heart.rhythm.fitting import likenesses
 from stavos.heart.rhythm.motion import Motion
-from stavos.heart.rhythm.patch import Signals
+from stavos.heart.rhythm.patch import CELLS, Signals
 
 #: The least difference between strong and weak beats, as a share of the mean beat.
 _LEAST = 0.08
@@ -25,6 +25,27 @@ _SUSPECT = 4.4
 #: A weak beat differs from a strong one by less than the first. A missing one differs by 2, and
 #: clumps of blood cells, which make ragged differences, stay below the second.
 _WEAK, _MISSING = 0.85, 1.8
+#: In the best part of a heart, chance hardly reaches the first many errors. Blood cells there stay
+#: above the second share.
+_HINT, _RAGGED = 2.6, 0.7
+#: A cell counts in full if its mean beat has this many times the power of that mean's error.
+_PLAIN_CELL = 30
+
+
+def _swings(beats: Floats) -> tuple[Floats, Floats] | None:
+    """For each value of a beat: how far odd and even beats differ, and its standard error."""
+    swings = beats[1:-1] - (beats[2:] + beats[:-2]) / 2
+    swings[1::2] *= -1
+    swings = swings[np.isfinite(swings).all(tuple(range(1, beats.ndim)))]
+    if (count := len(swings)) < 4:
+        return None
+    return swings.mean(0), swings.std(0, ddof=1) / count**0.5 * (1 + (3 / count) ** 2)
+
+
+def _least(frames_a_beat: float, errors: float) -> float:
+    """Less evidence against chance calls for more against the frame rate."""
+    in_turn = float(np.interp(abs(frames_a_beat % 1 - 0.5), *_FROM_HALF))
+    return max(_LEAST, in_turn * _SAMPLING * _ERRORS / errors / frames_a_beat**2)
 
 
 def swing(beats: Floats, frames_a_beat: float, errors: float = _ERRORS) -> float:
@@ -32,20 +53,36 @@ def swing(beats: Floats, frames_a_beat: float, errors: float = _ERRORS) -> float
 
     `beats` has a value or a row of values for each beat in turn, or NaN.
     """
-    rows = beats.reshape(len(beats), -1)
-    swings = rows[1:-1] - (rows[2:] + rows[:-2]) / 2
-    swings[1::2] *= -1
-    swings = swings[np.isfinite(swings).all(1)]
-    if (count := len(swings)) < 4:
+    if not (found := _swings(beats)):
         return 0.0
-    size = np.linalg.norm(swings.mean(0))
-    error = np.sqrt(swings.var(0, ddof=1).sum() / count) * (1 + (3 / count) ** 2)
-    share = float(size / (np.linalg.norm(np.nanmean(rows, 0)) + 1e-30))
+    size, error = (np.linalg.norm(one) for one in found)
+    share = float(size / (np.linalg.norm(np.nanmean(beats, 0)) + 1e-30))
     clear = size > errors * (3 - beats.ndim) * error
-    # Less evidence against chance calls for more against the frame rate.
-    in_turn = np.interp(abs(frames_a_beat % 1 - 0.5), *_FROM_HALF)
-    least = max(_LEAST, in_turn * _SAMPLING * _ERRORS / errors / frames_a_beat**2)
-    return share if clear and share > least else 0.0
+    return share if clear and share > _least(frames_a_beat, errors) else 0.0
+
+
+def _part_alternates(each: Floats, frames_a_beat: float) -> bool | None:
+    """From beats x steps x the signals of cells. Each cell is judged by its own noise, so that a
+    faint ventricle is not drowned by glare or by the atrium.
+    """
+    if not (found := _swings(each)):
+        return False
+    apart, noise, beat = (
+        np.square(one).mean(0).reshape(CELLS, CELLS, -1) for one in (*found, np.nanmean(each, 0))
+    )
+    apart, beat = apart / (noise + 1e-30), beat / (noise + 1e-30)
+    trust = np.minimum(beat / _PLAIN_CELL, 1)
+    apart, beat, trust = (
+        cv2.boxFilter(one.sum(2), -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT)
+        for one in (apart * trust, beat * trust, trust)
+    )
+    best = (apart / (trust + 2)).argmax()
+    errors, share = np.sqrt(
+        apart.flat[best] / np.array([trust.flat[best] + 2, beat.flat[best] + 1e-30])
+    )
+    if errors < _HINT or not _least(frames_a_beat, _HINT) < share < _RAGGED:
+        return False
+    return True if errors > _SUSPECT else None
 
 
 def pictures_alternate(times_s: Floats, signals: Signals, beats: Beats) -> bool | None:
@@ -60,14 +97,22 @@ def pictures_alternate(times_s: Floats, signals: Signals, beats: Beats) -> bool 
     whole, _ = motion.around(marks := motion.places(beats.times_s))
     difference = np.tensordot(whole[::2].mean(0) - whole[1::2].mean(0), signals.pictures, 1)
     weights = cv2.blur(np.square(difference).sum((0, 3)).astype(np.float32), (5, 5))
-    motion = Motion(times_s[seen], signals.within(np.sqrt(weights.clip(0)))[seen], beats.period_s)
-    each, shown = motion.around(marks)
     late = np.diff(beats.times_s) > (2 - EARLY) * beats.period_s
-    each[~shown.all(1) | np.append(late, False) | np.append(False, late)] = np.nan
+
+    def in_each_beat(values: Floats) -> Floats:
+        each, shown = Motion(times_s[seen], values, beats.period_s).around(marks)
+        each[~shown.all(1) | np.append(late, False) | np.append(False, late)] = np.nan
+        return each
+
+    rows = in_each_beat(signals.within(np.sqrt(weights.clip(0)))[seen]).reshape(len(marks), -1)
     frames_a_beat = beats.period_s / float(np.median(np.diff(times_s[seen])))
-    sure = swing(rows := each.reshape(len(each), -1), frames_a_beat)
+    sure = swing(rows, frames_a_beat)
     share = sure or swing(rows, frames_a_beat, _SUSPECT)
+    if 0 < sure < _WEAK:
+        return True
     if share < _WEAK:
-        return None if share and not sure else bool(sure)
+        cells = signals.by_cell(times_s, beats).reshape(seen.sum(), -1)
+        found = _part_alternates(in_each_beat(cells), frames_a_beat)
+        return found or (None if share else found)
     clear = np.median(likenesses(whole[::2], np.ones(whole[::2].shape[:2], bool))) > CLEAR
     return None if clear or share > _MISSING else False

@@ -12,10 +12,8 @@ from stavos.heart.rhythm.counting import find_beats, repeat_period_s
 from stavos.heart.rhythm.fitting import fit_beats, stops_abruptly
 from stavos.heart.rhythm.gaps import blind_steps
 from stavos.heart.rhythm.motion import STEPS, Motion
-from stavos.heart.rhythm.patch import PATCH_PX, Signals
+from stavos.heart.rhythm.patch import CELLS, PATCH_PX, Signals
 
-#: Cells along a patch's side. A chamber covers several.
-_CELLS = 8
 #: A part of a heart has at least this share of its motion.
 _PART = 0.08
 #: Over one beat, a cell's variance as a share of its usual: it stood still, or it went on.
@@ -32,7 +30,7 @@ _PLAIN = 0.985
 def chamber_beats(times_s: Floats, signals: Signals, whole: Beats) -> tuple[Beats, Beats]:
     """The ventricle's beats and the atrium's. Where all keeps one time: the whole's, and none."""
     seen = np.isfinite(signals.values[:, 0])
-    cells = _cell_signals(signals, signals.mean_beat(times_s, whole))
+    cells = signals.by_cell(times_s, whole)
     period_s, trust = _fastest_period_s(times_s[seen], cells, whole.period_s)
     for fainter, atrial_s in product((1, _FAINTER), sorted({period_s, whole.period_s})):
         parts = _parts(times_s[seen], cells * np.sqrt(trust)[:, None], atrial_s, fainter)
@@ -125,22 +123,8 @@ def is_blocked(
 
 
 def _as_weights(cells: Array) -> Array:
-    image = cells.reshape(_CELLS, _CELLS).astype(np.float32)
+    image = cells.reshape(CELLS, CELLS).astype(np.float32)
     return cv2.resize(image, (PATCH_PX, PATCH_PX), interpolation=cv2.INTER_NEAREST)
-
-
-def _cell_signals(signals: Signals, beat: Floats) -> Floats:
-    """T x cells x 2: each cell's pixels, along the two main ways in which they follow the beat."""
-
-    def by_cell(images: Array) -> Array:
-        blocks = images.reshape(len(images), _CELLS, PATCH_PX // _CELLS, _CELLS, -1)
-        return blocks.transpose(1, 3, 0, 2, 4).reshape(_CELLS**2, len(images), -1)
-
-    phases = by_cell(np.tensordot(beat[::3], signals.pictures, 1))
-    patterns = np.linalg.svd(phases, full_matrices=False)[2][:, :2] * phases.any(
-        (1, 2), keepdims=True
-    )
-    return np.asarray((by_cell(signals.pixels) @ patterns.swapaxes(1, 2)).swapaxes(0, 1), float)
 
 
 def _fastest_period_s(times_s: Floats, cells: Floats, whole_s: float) -> tuple[float, Floats]:
@@ -190,7 +174,7 @@ def _parts(
     if shares[best] <= _PART:
         return None
     # A chamber is all of a piece. Scattered cells are still only by chance.
-    mostly = (still[best] > 0.5).astype(np.uint8).reshape(_CELLS, _CELLS)
+    mostly = (still[best] > 0.5).astype(np.uint8).reshape(CELLS, CELLS)
     pieces = cv2.connectedComponents(mostly, connectivity=4)[1].ravel()
     chamber = pieces == np.bincount(pieces, usual * (pieces > 0)).argmax()
     return chamber * still[best] ** (1 + fainter), moving[best]

@@ -12,6 +12,8 @@ from stavos.imaging.components import main_components
 from stavos.imaging.steadying import predicted_changes
 
 PATCH_PX = 32
+#: Along a patch's side. A chamber covers several.
+CELLS = 8
 #: More ways of changing than these add only noise.
 _SIGNALS = 10
 #: A frame has lost the heart if its detail correlates less than this with that of every phase of a
@@ -142,6 +144,18 @@ class Signals:
             np.square(np.tensordot(self.mean_beat(times_s, beats), self.pictures, 1)).sum((0, 3)),
             np.float32,
         )
+
+    def by_cell(self, times_s: Floats, beats: Beats) -> Floats:
+        """Frames seen x cells x 2: the two main ways in which each cell follows the beats."""
+
+        def split(images: Array) -> Array:
+            blocks = images.reshape(len(images), CELLS, PATCH_PX // CELLS, CELLS, -1)
+            return blocks.transpose(1, 3, 0, 2, 4).reshape(CELLS**2, len(images), -1)
+
+        phases = split(np.tensordot(self.mean_beat(times_s, beats)[::3], self.pictures, 1))
+        patterns = np.linalg.svd(phases, full_matrices=False)[2][:, :2]
+        patterns *= phases.any((1, 2), keepdims=True)
+        return np.asarray((split(self.pixels) @ patterns.swapaxes(1, 2)).swapaxes(0, 1), float)
 
     def within(self, weights: Array) -> Floats:
         """T x 4: the main ways in which the weighted pixels alone change, the largest first."""
