@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from stavos.networks.decoder import Stage
-from stavos.networks.flow import Correlation, LucasKanade, Warp, resize, slopes
+from stavos.networks.flow import Blur, Correlation, LucasKanade, Warp, resize, slopes
 from stavos.networks.matching import Matcher, unit
 from stavos.networks.mobilenet import MobileNet
 from stavos.networks.stavos import Prediction, Stavos, Tensors
@@ -54,6 +54,7 @@ class Compact(Stavos):
         self.filling = nn.Conv2d(3, 8, 4, 2, 1)
         self.judge = nn.Sequential(nn.Linear(64 + 2 * layers, 32), nn.ReLU(), nn.Linear(32, 1))
         self.warp2, self.warp4 = (Warp(self.crop_px // stride, self.crop_px) for stride in (2, 4))
+        self.blur = Blur(self.crop_px)
         self.local = LucasKanade(self.crop_px // 4, reach=0.8)
         self.wide = LucasKanade(self.crop_px // 4, reach=1.6)
 
@@ -68,19 +69,14 @@ class Compact(Stavos):
             grey = torch.cat([grey[:, :1], grey[:, :1] - grey[:, 1:]], 1)
         # The wall is faint beside an eye or an oil drop, so fine detail is scaled by its
         # neighbourhood's contrast.
-        fine = grey - resize(self._blur(grey), self.crop_px)
-        fine = fine / resize(self._blur(fine.abs()) + 0.03, self.crop_px)
+        fine = grey - self.blur(grey)
+        fine = fine / (self.blur(fine.abs()) + 0.03)
         detail = self.detail(fine)
         detail4 = torch.relu(self.detail4(torch.relu(detail)))
         embed4 = self.embed4(torch.cat([tap4, detail4], 1))
         embed8 = self.embed8(torch.cat([tap8, self.detail8(embed4)], 1))
         texture = (detail[:, :4] + self.texture(torch.relu(detail))).float().contiguous()
         return self.matcher.key(tap16), tap16, embed8, embed4, texture, shade
-
-    @staticmethod
-    def _blur(image: Tensor) -> Tensor:
-        coarse = functional.avg_pool2d(image, 4)
-        return functional.avg_pool2d(coarse, 3, 1, 1, count_include_pad=False)
 
     def _by_layer(self, maps: Tensor) -> Tensor:
         """Each layer's share of the channels, as a row of its own."""
@@ -124,7 +120,7 @@ class Compact(Stavos):
 
             def terms(flow: Tensor) -> Tensor:
                 warped = self._by_layer(self.warp2(guide_texture, flow.detach()))
-                return LucasKanade.terms(texture, slope_x, slope_y, warped)
+                return self.local.terms(texture, slope_x, slope_y, warped)
 
             first = terms(middle)
             shape = self.warp4(shape4, middle.detach())

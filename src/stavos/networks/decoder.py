@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 class Cbam(nn.Module):
@@ -42,6 +43,11 @@ class Stage(nn.Module):
 
     def forward(self, tap: Tensor, *clues: Tensor) -> Tensor:
         x = torch.relu(self.reduce(tap))
-        x = torch.relu(self.blend(torch.cat([x, *(clue.to(x.dtype) for clue in clues)], 1)))
+        parts, kernel = [x, *(clue.to(x.dtype) for clue in clues)], self.blend.weight
+        # Fast kernels take channels four at a time, so a few more go in with no weight.
+        if spare := -kernel.shape[1] % 4:
+            parts.append(x[:, :spare])
+            kernel = torch.cat([kernel, torch.zeros_like(kernel[:, :spare])], 1)
+        x = torch.relu(functional.conv2d(torch.cat(parts, 1), kernel, self.blend.bias, padding=1))
         enlarged: Tensor = self.enlarge(self.cbam(x))
         return enlarged

@@ -13,6 +13,26 @@ def resize(field: Tensor, size: int) -> Tensor:
     return functional.interpolate(field, (size, size), mode="bilinear")
 
 
+class Blur(nn.Module):
+    """Means over 12 pixels each way. As matrices, which ONNX Runtime runs faster than pools."""
+
+    down: Tensor
+    up: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        means = functional.avg_pool1d(
+            functional.avg_pool1d(torch.eye(size), 4), 3, 1, 1, False, False
+        )
+        enlarged = functional.interpolate(torch.eye(size // 4)[None], size, mode="linear")[0]
+        self.register_buffer("down", means, persistent=False)
+        self.register_buffer("up", enlarged, persistent=False)
+
+    def forward(self, image: Tensor) -> Tensor:
+        with torch.autocast(image.device.type, enabled=False):
+            return self.up.T @ (self.down.T @ (image @ self.down)) @ self.up
+
+
 class Warp(nn.Module):
     """Pulls a map of the guide, `size` cells a side, onto the current frame."""
 
@@ -61,6 +81,7 @@ class LucasKanade(nn.Module):
     """
 
     pooling: Tensor
+    halving: Tensor
 
     def __init__(self, size: int, reach: float) -> None:
         """`size` is the flow's side, and `reach` the spread of the window in its cells."""
@@ -68,9 +89,11 @@ class LucasKanade(nn.Module):
         line = torch.arange(size)
         bell = torch.exp(-0.5 * ((line[:, None] - line[None]) / reach) ** 2)
         self.register_buffer("pooling", bell / bell.sum(1, keepdim=True), persistent=False)
+        self.register_buffer(
+            "halving", torch.eye(size).repeat_interleave(2, 0) / 2, persistent=False
+        )
 
-    @staticmethod
-    def terms(current: Tensor, slope_x: Tensor, slope_y: Tensor, warped: Tensor) -> Tensor:
+    def terms(self, current: Tensor, slope_x: Tensor, slope_y: Tensor, warped: Tensor) -> Tensor:
         """The normal equations and the squared residual, at half the features' size."""
         error = current - warped
         pairs = (
@@ -81,7 +104,7 @@ class LucasKanade(nn.Module):
             (slope_y, error),
             (error, error),
         )
-        return functional.avg_pool2d(torch.stack([(a * b).sum(1) for a, b in pairs], 1), 2)
+        return self.halving.T @ (torch.stack([(a * b).sum(1) for a, b in pairs], 1) @ self.halving)
 
     def smooth(self, field: Tensor) -> Tensor:
         return self.pooling @ field @ self.pooling.T

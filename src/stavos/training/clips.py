@@ -56,7 +56,7 @@ class Recipe:
 #: Short clips of varied frames learn most for each frame, since the guide anchors every step.
 SHIPPED = Recipe(
     frames=6,
-    batch=32,
+    batch=8,
     flip=0.5,
     swap_and_attach=0.1,
     turn_rad=np.pi,

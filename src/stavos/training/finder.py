@@ -23,6 +23,7 @@ from stavos.training.mean_beats import (
 )
 from stavos.training.phantoms import training_scene
 
+BATCH = 24
 #: Of the real examples: with a ventricle that hardly moves.
 _WEAK_SHARE = 0.2
 #: An atrium counts for less than a ventricle, and is more often guessed.
@@ -49,7 +50,6 @@ def train_finder(
     schedule: Schedule,
     checkpoint: Path,
     real_share: float,
-    batch_size: int = 24,
     keeps_norms: bool = False,
 ) -> None:
     """With `keeps_norms`, a few hearts of one kind do not shift the statistics for all others."""
@@ -65,7 +65,7 @@ def train_finder(
         return augmented(rng, beat, real[rng.integers(len(real))])
 
     def draw(rng: np.random.Generator, _: int) -> dict[str, Tensor]:
-        examples = [vars(example(rng)) for _ in range(batch_size)]
+        examples = [vars(example(rng)) for _ in range(BATCH)]
         examples = [one | {"known": one["known"] * _WEIGHTS} for one in examples]
         return {
             name: torch.from_numpy(np.stack([one[name] for one in examples]))

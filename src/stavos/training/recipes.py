@@ -30,13 +30,13 @@ _NEW: dict[str, type[Stavos]] = {"new-compact": Compact, "new-paper": Paper}
 _MUON = partial(Schedule, weight_decay=0.05, muon=True)
 #: The first stage dwells on exact truths. The second alone sees every recording.
 _SEGMENTER_STAGES = (
-    (SHIPPED, _MUON(14000, 4e-3)),
-    (replace(SHIPPED, phantom=0.48, warped=0.24), _MUON(200, 4e-4, seed=1)),
+    (SHIPPED, _MUON(7000, 3e-3)),
+    (replace(SHIPPED, phantom=0.48, warped=0.24), _MUON(300, 4e-4, seed=1)),
 )
-_FINDER_STAGES = _MUON(9000, 5e-3), _MUON(400, 1.2e-3, seed=1)
+_FINDER_STAGES = _MUON(11000, 5e-3), _MUON(600, 1.2e-3, seed=1)
 #: Of the finder's examples in each stage. With more, the first learns its few hearts by heart.
 _REAL_SHARES = 0.08, 0.4
-_PHANTOMS, _FINDER_BATCH = 12000, 64
+_PHANTOMS = 9000
 Stages = tuple[list[Sequence], list[Sequence]]
 
 
@@ -113,7 +113,5 @@ def rebuild_finder(stages: Stages, profiles: list[Floats], checkpoints: Path) ->
     network, phantoms = new_finder(), phantom_beats(_PHANTOMS, profiles)
     for stage, (some, schedule) in enumerate(zip(stages, _FINDER_STAGES, strict=True), 1):
         saved = checkpoints / f"finder-{stage}.pt"
-        train_finder(
-            network, some, phantoms, schedule, saved, _REAL_SHARES[stage - 1], _FINDER_BATCH
-        )
+        train_finder(network, some, phantoms, schedule, saved, _REAL_SHARES[stage - 1])
     return finder_files(network)
