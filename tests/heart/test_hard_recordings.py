@@ -48,6 +48,7 @@ NOT_WRONG = {
     "a stroke in a lost frame": (21, 151),
     "one blocked beat in a tiny heart": (7, 387),
     "a second heart that the sway leaves in doubt": (41, 467),
+    "a tiny heart that shows only in a closer look": (51, 253),
 }
 
 
@@ -60,7 +61,12 @@ def test_cases_of_the_truth_benchmark(data, name):
     assert outcome in (("right",) if name in RIGHT else ("right", "withheld")), why
 
 
-DEAD = {"a flicker in a dark picture": (31, 453), "a faint, close crop": (41, 87)}
+DEAD = {
+    "a flicker in a dark picture": (31, 453),
+    "a faint, close crop": (41, 87),
+    "a sway that H.264 puts out of step": (51, 157),
+    "a sway that glare hides": (51, 319),
+}
 
 
 @pytest.mark.parametrize("name", DEAD)

@@ -18,6 +18,8 @@ _TWITCH_PX, TWITCH = 0.3, 0.01
 #: A place stands alone if it changes this many times as much as the rest of the frame. Convincing
 #: beats on a steady stage need only the second.
 _ALONE, _WEAK = 10, 2.5
+#: Even a heart that fills the frame moves its wall this many times as far as most of the picture.
+_EVEN = 1.6
 #: As shares of the picture's contrast, these could hide a faint heart: noise over so many frames,
 #: change that was no beat, and a beat of the stage or the lamp that was taken out.
 _NOISE, _NOISE_FRAMES, _CHANCE, _DROWNED = 0.3, 120, 0.1, 0.08
@@ -69,7 +71,9 @@ def activity_at(
         nearly = site.period_s and beats.evidence > CONVINCING * 2 / 3
         return Activity.UNCLEAR if here > _TRACE_PX or nearly else Activity.STILL
     alone = here > _ALONE * elsewhere and beats.evidence > CONVINCING * 5 / 3
-    return Activity.BEATING if here > _WALL_PX or alone else Activity.UNCLEAR
+    # A sway that was not steadied moves every edge about as far.
+    wall = here > max(_WALL_PX, _EVEN * elsewhere)
+    return Activity.BEATING if wall or alone else Activity.UNCLEAR
 
 
 def is_part(site: Site, beats: Beats, heart: Site, its_beats: Beats, maps: Maps) -> bool:

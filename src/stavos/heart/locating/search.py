@@ -12,7 +12,7 @@ from stavos.heart.locating.embryo import holds_embryo
 from stavos.heart.locating.evidence import TWITCH, activity_at, is_part, may_be_erased, would_show
 from stavos.heart.locating.periodicity import CELL, periodicity, waves
 from stavos.heart.locating.sites import Site, Sites
-from stavos.heart.locating.sway import in_step, sway_courses
+from stavos.heart.locating.sway import in_step, sway_courses, sway_with
 from stavos.heart.locating.text import is_text, keeps_a_clocks_time
 from stavos.heart.locating.tone import holds_tone
 from stavos.heart.observation import Activity
@@ -84,7 +84,7 @@ def find_hearts(
 
     if verdict is Activity.BEATING and all(map(is_borne_out, small)):
         return verdict, small
-    repeats = any(one.site.period_s and one.ventricle.is_convincing for one in small)
+    repeats = any(one.site.period_s and one.ventricle.evidence > 0 for one in small)
     if repeats and not hearts:
         return Activity.UNCLEAR, small[:1]
     return (Activity.MURKY, []) if activity is Activity.STILL and search.holds_tone() else found
@@ -222,7 +222,7 @@ class Search:
 
     def _kind(self, found: Heart) -> Activity:
         site, beats = found.site, found.ventricle
-        sway = in_step(self._times_s, self._places(site), beats, 1)
+        sway = sway_with(self._times_s, self._places(site), beats)
         kind = activity_at(site, beats, self._maps, self._sites, sway, self._guided)
         return Activity.UNCLEAR if kind is Activity.BEATING and self._is_foreign(found) else kind
 

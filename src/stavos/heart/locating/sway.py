@@ -11,6 +11,7 @@ from stavos.heart.rhythm.counting import strongest_period_s
 _PURE = 0.6
 #: A rhythm is apart from the heart's if less than this share of it keeps step with the beats.
 _APART = 0.3
+_SAME_PACE = 0.02
 
 
 def in_step(times_s: Floats, courses: Floats, beats: Beats, orders: int) -> float:
@@ -38,6 +39,14 @@ def sway_hertz(times_s: Floats, places_px: Floats) -> float | None:
     near = 1 / strongest_period_s(times_s, places_px)
     hertz = float(max(near + np.linspace(-0.2, 0.2, 9) / np.ptp(times_s), key=share))
     return hertz if share(hertz) >= _PURE else None
+
+
+def sway_with(times_s: Floats, places_px: Floats, beats: Beats) -> float:
+    """In pixels, how far a place sways with these beats: in step, or at their pace with slips."""
+    hertz = beats.rate_bpm and sway_hertz(times_s, places_px)
+    if hertz and abs(hertz * beats.period_s - 1) < _SAME_PACE:
+        return float(np.linalg.norm(places_px.std(0)))
+    return in_step(times_s, places_px, beats, 1)
 
 
 def sway_courses(times_s: Floats, places_px: Floats, beats: Beats) -> Floats:
