@@ -125,13 +125,13 @@ def calibrate(table, folds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=600_000)
+    parser.add_argument("--first-seed", type=int, default=700_000)
     parser.add_argument("--count", type=int, default=900)
     parser.add_argument("--model", default="compact")
     parser.add_argument("--calibrate", nargs="+", metavar="FOLD")
     options = parser.parse_args()
     use_one_thread()
-    first = 300_000 if options.calibrate else options.first_seed
+    first = 600_000 if options.calibrate else options.first_seed
     with process_pool(core_count()) as pool:
         table = pd.DataFrame(
             pool.map(partial(examined, options.model), range(first, first + options.count))

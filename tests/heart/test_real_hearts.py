@@ -6,10 +6,11 @@ benchmarks/accuracy.py gives the scores on videos that were left out.
 import numpy as np
 import pytest
 
+import stavos
 from stavos.embedded import examine_frames
 from stavos.imaging.geometry import iou, shrink, to_grey
 from stavos.outlines.reading import read_outline
-from stavos.phantom.edits import warped_beats
+from stavos.phantom.edits import warped_beats, with_noise
 from stavos.recordings import open_recording
 from stavos.recordings.folder import read_image
 from tests.real import OUTLINED, VIDEOS, outline, reference, video
@@ -83,3 +84,8 @@ def test_a_very_weak_beat_is_not_taken_for_none(data, guided):
     summary = examine_frames(frames, 12.0, (0, mask) if guided else None).summary
     assert summary.status != "no_beat"
     assert not guided or summary.ef_percent == pytest.approx(true_ef, abs=2)
+
+
+def test_a_healthy_heart_in_heavy_noise_shows_no_sign_of_alternans(data):
+    summary = stavos.analyze(with_noise(video("N0072"), 10), fps=15, rhythm_only=True).summary
+    assert (summary.status, summary.flags) == ("beating", ())

@@ -10,13 +10,13 @@ WIDEST = 20.0
 #: The logarithm of half the 90 % interval is the sum of the clues, each times its weight.
 #: `python -m benchmarks.function --calibrate` fits the weights on hearts left out of training.
 WEIGHTS = {
-    "constant": 8.87,
-    "views": 0.51,
-    "guides": 0.24,
+    "constant": 9.33,
+    "views": 0.53,
+    "guides": 0.26,
     "beats": 0.05,
-    "wall": 0.47,
-    "size": -0.54,
-    "ef": -0.36,
+    "wall": 0.4,
+    "size": -0.75,
+    "ef": -0.3,
 }
 #: A wider ventricle has no more pixels in the segmenter's crop.
 _ENOUGH_PX = 60

@@ -25,9 +25,10 @@ _SUSPECT = 4.4
 #: A weak beat differs from a strong one by less than the first. A missing one differs by 2, and
 #: clumps of blood cells, which make ragged differences, stay below the second.
 _WEAK, _MISSING = 0.85, 1.8
-#: In the best part of a heart, chance hardly reaches the first many errors. Blood cells there stay
-#: above the second share.
-_HINT, _RAGGED = 2.6, 0.7
+#: In the best part of a heart, chance hardly reaches this many errors.
+_HINT = 2.6
+#: There, healthy beats differ by under the first share, and blood cells by over the second.
+_IN_A_PART = 0.25, 0.7
 #: A cell counts in full if its mean beat has this many times the power of that mean's error.
 _PLAIN_CELL = 30
 
@@ -80,7 +81,8 @@ def _part_alternates(each: Floats, frames_a_beat: float) -> bool | None:
     errors, share = np.sqrt(
         apart.flat[best] / np.array([trust.flat[best] + 2, beat.flat[best] + 1e-30])
     )
-    if errors < _HINT or not _least(frames_a_beat, _HINT) < share < _RAGGED:
+    least, most = max(_IN_A_PART[0], _least(frames_a_beat, _HINT)), _IN_A_PART[1]
+    if errors < _HINT or not least < share < most:
         return False
     return True if errors > _SUSPECT else None
 
