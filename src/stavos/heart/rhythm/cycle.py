@@ -48,9 +48,10 @@ def typical_beat(motion: Motion) -> Floats:
     count = max(1, len(starts) * _STRIDE // STEPS // 2)  # half the beats: the rest may be a pause
     best = np.argsort(-alike, 1)[:, :count]
     scores = np.take_along_axis(alike.clip(0) ** 2, best, 1).sum(1) * energies[tried] ** 0.25
-    chosen = scores.argmax()
-    weights = np.r_[alike[chosen, best[chosen]].clip(0) ** 2, 1]
-    return np.asarray(np.average(stretches[[*best[chosen], tried[chosen]]], 0, weights))
+    chosen = int(scores.argmax())
+    alike[chosen, tried[chosen]] = 1
+    members: Array = np.append(best[chosen], tried[chosen])
+    return np.asarray(np.average(stretches[members], 0, alike[chosen, members].clip(0) ** 2))
 
 
 @dataclass(frozen=True)
