@@ -137,7 +137,8 @@ class _Block:
         while nearest.max() > _REPRESENTED:
             chosen[nearest.argmax()] = True
             nearest = np.minimum(nearest, self._apart[nearest.argmax()])
-        return np.asarray(self.numbers[order[chosen[order]]])
+        in_order: Array = order[chosen[order]]
+        return np.asarray(self.numbers[in_order])
 
     def mixing(self, frames: Array, sources: Array, count: int, tolerance: float) -> Array:
         """A row of weights on the sources for each frame, with at most `count` that are not 0.
