@@ -1,9 +1,10 @@
 """Every stage in this process, with no port and no database."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tifffile
 from PIL import Image
+from threadpoolctl import ThreadpoolController
 
 from stavos.arrays import Array, Floats
 from stavos.blastocyst.morphology import measure_blastocyst
@@ -173,6 +175,9 @@ class _SharingStages(LocalStages):
         return self._shared.segment(crop), self.describe().model_sha256
 
 
+_thread_pools = cache(ThreadpoolController)
+
+
 @lru_cache(2)
 def _stages(models: Models, owner: str, _changed_s: float) -> LocalStages:
     return _SharingStages(models, owner) if owner else LocalStages(models)
@@ -186,6 +191,14 @@ def local_stages(models: Models, owner: str = "") -> LocalStages:
     )
 
 
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """As the command line and the servers have. More would change the last digits."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@_one_blas_thread()
 def analyze(
     source: Path | str | Sequence[Path] | Array,
     out: Path | str | None = None,

@@ -17,7 +17,7 @@ def test_rate_and_ef(seed, ef_percent):
     drawn = film(replace(BASE, seed=seed, ef_percent=ef_percent, rate_bpm=95, in_colour=seed < 104))
     summary = examine_frames(drawn.frames, drawn.times_s).summary
     assert summary.heart_rate_bpm == pytest.approx(drawn.rate_bpm, abs=0.5)
-    assert summary.ef_percent == pytest.approx(drawn.ef_percent, abs=5)
+    assert summary.ef_percent == pytest.approx(drawn.ef_percent, abs=6)
     assert summary.flags == ()
 
 

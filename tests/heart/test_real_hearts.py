@@ -8,7 +8,7 @@ import pytest
 
 import stavos
 from stavos.embedded import examine_frames
-from stavos.imaging.geometry import iou, shrink, to_grey
+from stavos.imaging.geometry import iou, to_grey
 from stavos.outlines.reading import read_outline
 from stavos.phantom.edits import warped_beats, with_noise
 from stavos.recordings import open_recording
@@ -36,7 +36,7 @@ def test_rate_flags_and_outline(data, name):
 
 @pytest.mark.parametrize(("name", "colour"), [("N0080", np.asarray), ("R0016", to_grey)])
 def test_bright_blood_gives_the_same_ventricle(data, name, colour):
-    frames = np.stack([colour(shrink(frame, 2)) for frame in video(name)[:80]])
+    frames = np.stack([colour(frame) for frame in video(name)[:120]])
     dark, bright = examine_frames(frames), examine_frames(255 - frames)
     assert iou(bright.mask(30), dark.mask(30)) > 0.85
     assert bright.summary.ef_percent == pytest.approx(dark.summary.ef_percent, abs=5)

@@ -180,9 +180,8 @@ class _Surface:
             or costs.min() < self.flat / 2
             else 0
         ):
-            first, last = tried[
-                np.clip(costs.argmin() + np.array([-1, 1]), 0, len(tried) - 1)
-            ].tolist()
+            best = int(costs.argmin())
+            first, last = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
             tried = first + (last - first) * _STEPS
             costs = self.profile(tried, 5)[0]
         return float(tried[costs.argmin()]), max(float(costs.min()), 0)

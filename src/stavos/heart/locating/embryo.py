@@ -29,8 +29,9 @@ def holds_embryo(view: SteadyView) -> bool | None:
     # Noise alone gives contrast too, but not the same in both halves of the clip.
     halves = [view.frames(picks[half::2]).mean(0) for half in (0, 1)]
     chance = float(cv2.GaussianBlur(halves[0] - halves[1], (0, 0), 0.008 * size).std())
-    least = max(_EMBRYO_CONTRAST, min(4 * chance, 0.1))
-    plain, faint = _share(contrast > least), _share(contrast > least / 2)
+    plain, faint = (
+        _share(contrast > max(_EMBRYO_CONTRAST, min(times * chance, 0.1))) for times in (4, 2)
+    )
     return plain > _EMBRYO_SHARE or (None if faint > 4 * _EMBRYO_SHARE else False)
 
 

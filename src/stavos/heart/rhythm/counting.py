@@ -57,7 +57,7 @@ def find_beats(times_s: Floats, signals: Floats, near_s: float | None = None) ->
     echo = products[int(lags[0] / 4) : int(lags[1]) + 2].max(initial=0) > 0
     countable = _SECOND_BEAT * period_s > _LEAST_FRAMES * np.median(np.diff(times_s))
     # In a noisy recording, a strong hump cannot be told from a weak beat.
-    humped = beats.likeness < CLEAR and half > whole / 5
+    humped = bool(beats.likeness < CLEAR and half > whole / 5)
     if beats.rate_bpm and echo and countable:
         both, motion, mean_beat = _settled(times_s, signals, _SECOND_BEAT * period_s, beats)
         humped |= both.is_convincing and beats.likeness < _NOISY
