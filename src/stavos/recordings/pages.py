@@ -2,22 +2,16 @@
 
 import json
 import logging
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
-from PIL import Image
-
-from stavos.arrays import Array
 
 # A damaged file gets our one line, not tifffile's several.
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
 Page = tifffile.TiffPage | tifffile.TiffFrame
-#: Smaller pages are read in less time than it takes to hand them over.
-_LARGE_PIXELS = 256 * 256
 _SECONDS = {
     1.0: ("s", "sec", "second"),
     1e-3: ("ms", "msec", "millisec", "millisecond"),
@@ -66,38 +60,8 @@ def page_pixels(page: Page) -> Any:
     end = np.add(page.dataoffsets, page.databytecounts).max(initial=0)
     if end > page.parent.filehandle.size and not page.is_contiguous:
         raise EOFError  # tifffile would fill in what was cut off
-    if _is_a_cameras_lzw(page):
-        return _by_libtiff(page)
     pixels = page.asarray(maxworkers=1)
     return np.moveaxis(pixels, 0, -1) if page.axes.startswith("S") else pixels
-
-
-def _is_a_cameras_lzw(page: Page) -> bool:
-    """Large and grey, and with every strip there."""
-    key = page.keyframe
-    assert key
-    layout = key.compression, key.axes, key.sampleformat, key.fillorder, key.is_tiled
-    plain = layout == (tifffile.COMPRESSION.LZW, "YX", 1, 1, False) and key.bitspersample in (8, 16)
-    return bool(plain and all(page.databytecounts) and page.size >= _LARGE_PIXELS)
-
-
-def _by_libtiff(page: Page) -> Array:
-    """Pillow's libtiff undoes LZW over twice as fast. It is given the strips and nothing else."""
-    key, tiff, bare = page.keyframe, page.parent, BytesIO()
-    assert key
-    segments: Any = tiff.filehandle.read_segments(page.dataoffsets, page.databytecounts, sort=False)
-    tifffile.imwrite(
-        bare,
-        (strip for strip, _ in segments),
-        shape=page.shape,
-        dtype=page.dtype,
-        byteorder=tiff.byteorder,
-        compression="lzw",
-        predictor=key.predictor,
-        rowsperstrip=key.rowsperstrip,
-    )
-    with Image.open(bare, formats=["TIFF"]) as image:
-        return np.asarray(image, page.dtype)
 
 
 def stated_by_camera(tiff: tifffile.TiffFile, page: Page) -> dict[str, Any]:
