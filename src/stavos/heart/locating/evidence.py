@@ -18,7 +18,7 @@ _TWITCH_PX, TWITCH = 0.3, 0.01
 #: A place stands alone if it changes this many times as much as the rest of the frame. Convincing
 #: beats on a steady stage need only the second.
 _ALONE, _WEAK = 10, 2.5
-#: Even a heart that fills the frame moves its wall this many times as far as most of the picture.
+#: A heart moves its wall this many times as far as most of the picture, unless it fills that.
 _EVEN = 1.6
 #: As shares of the picture's contrast, these could hide a faint heart: noise over so many frames,
 #: change that was no beat, and a beat of the stage or the lamp that was taken out.
@@ -72,7 +72,8 @@ def activity_at(
         return Activity.UNCLEAR if here > _TRACE_PX or nearly else Activity.STILL
     alone = here > _ALONE * elsewhere and beats.evidence > CONVINCING * 5 / 3
     # A sway that was not steadied moves every edge about as far.
-    wall = here > max(_WALL_PX, _EVEN * elsewhere)
+    beyond = elsewhere * (sites.within(site.window).mean() < 0.5)
+    wall = here > max(_WALL_PX, _EVEN * beyond)
     return Activity.BEATING if wall or alone else Activity.UNCLEAR
 
 
