@@ -20,6 +20,9 @@ from stavos.recordings.recording import Recording
 from tests.real import video
 
 RIGHT = {
+    "one blocked beat in glare": (51, 369),
+    "2:1 block in glare": (52, 445),
+    "a faint heart in glare": (52, 201),
     "a freeze in a quiet MPEG-4 file": (9, 339),
     "a freeze in fluorescence": (9, 84),
     "a pause from which H.264 took the noise": (7, 195),
@@ -49,6 +52,10 @@ NOT_WRONG = {
     "one blocked beat in a tiny heart": (7, 387),
     "a second heart that the sway leaves in doubt": (41, 467),
     "a tiny heart that shows only in a closer look": (51, 253),
+    "a pause of whole periods in H.264": (52, 7),
+    "a snail that creeps out of sight": (52, 312),
+    "a snail that creeps, dimly lit": (52, 265),
+    "a sway that stills a part": (51, 201),
 }
 
 
@@ -66,6 +73,7 @@ DEAD = {
     "a faint, close crop": (41, 87),
     "a sway that H.264 puts out of step": (51, 157),
     "a sway that glare hides": (51, 319),
+    "overtones of a sway that fold back": (52, 118),
 }
 
 

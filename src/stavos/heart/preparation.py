@@ -19,7 +19,6 @@ from stavos.heart.observation import (
     PreparedHeart,
 )
 from stavos.heart.preview import PREVIEW_ZOOM, mmode_of, preview_of
-from stavos.heart.rhythm.alternans import pictures_alternate
 from stavos.heart.rhythm.freezes import frozen_frames, standstills
 from stavos.heart.rhythm.gaps import blank_frames
 from stavos.imaging.geometry import CROP_DIAMETERS, Window, compose, scale_of
@@ -122,7 +121,7 @@ def _finished(footage: Footage, guided: Guided, settings: Settings) -> PreparedH
 
 
 def _with_rhythm(recording: Observation, heart: Heart) -> Observation:
-    times_s, seen = recording.times_s, heart.seen(recording.times_s)
+    seen = heart.seen(recording.times_s)
     observation = replace(
         recording,
         poses=compose(heart.motions, heart.window.placement(1)).ravel(),
@@ -131,15 +130,11 @@ def _with_rhythm(recording: Observation, heart: Heart) -> Observation:
     )
     if recording.activity is not Activity.BEATING:
         return observation
-    alternans = not heart.atrium.rate_bpm and pictures_alternate(
-        times_s, heart.signals, heart.ventricle
-    )
     return replace(
         observation,
-        ventricle=replace(heart.ventricle, in_doubt=heart.ventricle.in_doubt or alternans is None),
         moved=int(np.count_nonzero(~seen)) > len(recording.frozen_frames),
         atrium=heart.atrium,
-        alternans=bool(alternans),
+        alternans=heart.alternans,
     )
 
 

@@ -1,6 +1,7 @@
 """Take the lamp's flicker and the embryo's or the stage's motion out of the thumbnails."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import cv2
 import numpy as np
@@ -142,10 +143,10 @@ def _correlation(first: Floats, second: Floats) -> float:
     return float(np.mean((first - first.mean()) * second) / (first.std() * second.std() + 1e-30))
 
 
-def predicted_changes(still: Array, glare: bool = False) -> Array:
+def predicted_changes(still: Array, waves: int = 0) -> Array:
     """Pixels x R, orthonormal: how a small shift or turn, the focus and the lamp change a picture.
 
-    With `glare`, also broad patches of light in its first channel.
+    And patches of light in its first channel, with up to so many half `waves` across it.
     """
     still = still.reshape(*still.shape[:2], -1)
     x, y = (axis[..., None] / axis.max() - 0.5 for axis in pixel_grid(*still.shape[:2]))
@@ -153,13 +154,23 @@ def predicted_changes(still: Array, glare: bool = False) -> Array:
     aspect = len(still) / still.shape[1]
     shapes = [across, down, x * down - aspect * y * across, still]
     shapes += [*np.gradient(across, axis=(0, 1)), np.gradient(down, axis=0)]
-    first = np.arange(still.shape[2]) == 0
-    shapes += [x**a * y**b * first for a in range(4 * glare) for b in range(4 - a)]
     design = np.reshape(shapes, (len(shapes), -1)).astype(float)
+    design = np.concatenate([design, _patches(*still.shape, waves)]) if waves else design
     design /= np.linalg.norm(design, axis=1, keepdims=True) + 1e-30
     sizes, ways = np.linalg.eigh(design @ design.T)
     kept = sizes > 1e-6
     return np.asarray(design.T @ (ways[:, kept] / np.sqrt(sizes[kept])), np.float32)
+
+
+@cache
+def _patches(height: int, width: int, channels: int, waves: int) -> Floats:
+    """N x pixels."""
+    down, across = (
+        np.cos(np.outer(range(waves + 1), np.linspace(0, np.pi, side))) for side in (height, width)
+    )
+    orders = [one for one in np.ndindex(waves + 1, waves + 1) if np.hypot(*one) <= waves]
+    first = np.arange(channels) == 0
+    return np.array([np.kron(np.kron(down[a], across[b]), first) for a, b in orders])
 
 
 def halve(picture: Array, motion: Floats = IDENTITY) -> Array:

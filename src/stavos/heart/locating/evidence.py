@@ -70,7 +70,7 @@ def activity_at(
     if not beats.is_convincing or power[spilled].sum() > 1.5 * power[cells].sum():
         nearly = site.period_s and beats.evidence > CONVINCING * 2 / 3
         return Activity.UNCLEAR if here > _TRACE_PX or nearly else Activity.STILL
-    alone = here > _ALONE * elsewhere and beats.evidence > CONVINCING * 5 / 3
+    alone = here > max(_ALONE * elsewhere, _TRACE_PX / 2) and beats.evidence > CONVINCING * 5 / 3
     # A sway that was not steadied moves every edge about as far.
     beyond = elsewhere * (sites.within(site.window).mean() < 0.5)
     wall = here > max(_WALL_PX, _EVEN * beyond)

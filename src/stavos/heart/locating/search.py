@@ -11,15 +11,16 @@ from stavos.arrays import Array, Floats
 from stavos.heart.locating.embryo import holds_embryo
 from stavos.heart.locating.evidence import TWITCH, activity_at, is_part, may_be_erased, would_show
 from stavos.heart.locating.periodicity import CELL, periodicity, waves
+from stavos.heart.locating.reading import read_beats
 from stavos.heart.locating.sites import Site, Sites
-from stavos.heart.locating.sway import in_step, sway_courses, sway_with
+from stavos.heart.locating.sway import Sway, in_step
 from stavos.heart.locating.text import is_text, keeps_a_clocks_time
 from stavos.heart.locating.tone import holds_tone
 from stavos.heart.observation import Activity
+from stavos.heart.rhythm.alternans import pictures_alternate
 from stavos.heart.rhythm.beats import CLEAR, CONVINCING, NO_BEATS, Beats
 from stavos.heart.rhythm.conduction import chamber_beats
-from stavos.heart.rhythm.counting import find_beats
-from stavos.heart.rhythm.patch import PATCH_PX, Patch, Signals, apart_from
+from stavos.heart.rhythm.patch import PATCH_PX, Patch, Signals
 from stavos.imaging.geometry import Window, compose, invert, reduction, resample
 from stavos.imaging.steadying import SteadyView
 from stavos.recordings.footage import Footage
@@ -37,6 +38,8 @@ _FAINT = 0.1
 _ABOVE_NOISE = 1.3
 #: A heart whose window is more thumbnail pixels across than this needs no closer look.
 _SMALL_PX = 48
+#: Beats last if they span this share of the recording.
+_LASTING = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,9 @@ class Heart:
     ventricle: Beats
     #: The share of the change along some courses in time that a shift of the whole place explains.
     shifting: Callable[[Floats], float]
+    sway: Sway
     atrium: Beats = NO_BEATS
+    alternans: bool = False
 
     def seen(self, times_s: Floats) -> Array:
         """Whether each frame shows what the heart does."""
@@ -84,8 +89,14 @@ def find_hearts(
 
     if verdict is Activity.BEATING and all(map(is_borne_out, small)):
         return verdict, small
-    repeats = any(one.site.period_s and one.ventricle.evidence > 0 for one in small)
-    if repeats and not hearts:
+
+    def is_hinted(heart: Heart) -> bool:
+        """Chance makes a few beats here and there, but seldom all through a recording."""
+        beats = heart.ventricle
+        lasting = beats.evidence > 0 and np.ptp(beats.times_s) > _LASTING * np.ptp(times_s)
+        return bool(heart.site.period_s and (lasting or beats.is_convincing))
+
+    if any(map(is_hinted, small)) and not hearts:
         return Activity.UNCLEAR, small[:1]
     return (Activity.MURKY, []) if activity is Activity.STILL and search.holds_tone() else found
 
@@ -198,31 +209,15 @@ class Search:
             np.sqrt(np.minimum(power / (_FAINT * site.power), 1)), to_cells, PATCH_PX
         )
 
-        signals, beats = self._read(site, patch, weights)
-        return Heart(site, window, motions, signals, beats, partial(patch.shifting, weights))
-
-    def _read(self, site: Site, patch: Patch, weights: Array) -> tuple[Signals, Beats]:
-        """Once as it is; and again without the lamp's and the stage's courses, if there are any."""
-        times_s, weights = self._times_s, cv2.blur(weights, (5, 5))
-        signals = patch.read(weights, self._nuisance[:, :0])
-        first = find_beats(times_s, signals.values, site.period_s)
-        sway = sway_courses(times_s, self._places(site), first)
-        if not (nuisance := np.column_stack([self._nuisance, sway])).size:
-            return signals, first
-        own = first.evidence > 0 and apart_from(
-            nuisance, waves(times_s, first.times_s, 1)
-        ).size > len(times_s)
-        signals = patch.read(weights, nuisance, first.courses(times_s) if own else None)
-        beats = find_beats(times_s, signals.values, site.period_s)
-        return signals, beats.checked_by(first) if own else beats
-
-    def _places(self, site: Site) -> Floats:
-        """T x 2: where the picture's motion takes it."""
-        return np.asarray(self._view.motions @ [site.window.x_px, site.window.y_px, 1])
+        sway = Sway(self._times_s, view.motions @ [site.window.x_px, site.window.y_px, 1])
+        signals, beats = read_beats(
+            self._times_s, patch, weights, site.period_s, self._nuisance, sway
+        )
+        return Heart(site, window, motions, signals, beats, partial(patch.shifting, weights), sway)
 
     def _kind(self, found: Heart) -> Activity:
         site, beats = found.site, found.ventricle
-        sway = sway_with(self._times_s, self._places(site), beats)
+        sway = found.sway.with_px(beats)
         kind = activity_at(site, beats, self._maps, self._sites, sway, self._guided)
         return Activity.UNCLEAR if kind is Activity.BEATING and self._is_foreign(found) else kind
 
@@ -257,7 +252,8 @@ class Search:
             self._sites.close(self._sites.within(moved))
 
     def _with_chambers(self, heart: Heart) -> Heart:
-        ventricle, atrium = chamber_beats(self._times_s, heart.signals, heart.ventricle)
+        cells = heart.signals.by_cell(self._times_s, heart.ventricle)
+        ventricle, atrium = chamber_beats(self._times_s, heart.signals, cells, heart.ventricle)
         if atrium.rate_bpm:
             own, its = (
                 heart.shifting(waves(self._times_s, one.times_s, 1)) for one in (ventricle, atrium)
@@ -265,4 +261,7 @@ class Search:
             stage = its > max(_RIGID / 3, 2 * own)
             if stage or self._kind(replace(heart, ventricle=atrium)) is not Activity.BEATING:
                 return replace(heart, ventricle=replace(heart.ventricle, in_doubt=True))
-        return replace(heart, ventricle=ventricle, atrium=atrium)
+            return replace(heart, ventricle=ventricle, atrium=atrium)
+        alternans = pictures_alternate(self._times_s, heart.signals, cells, ventricle)
+        ventricle = replace(ventricle, in_doubt=ventricle.in_doubt or alternans is None)
+        return replace(heart, ventricle=ventricle, alternans=bool(alternans))

@@ -1,5 +1,8 @@
 """A stage that sways, and what that leaves in a steadied picture."""
 
+from functools import cached_property
+from itertools import compress
+
 import numpy as np
 
 from stavos.arrays import Floats
@@ -27,40 +30,44 @@ def _tone(times_s: Floats, hertz: float) -> Floats:
     return np.asarray(np.linalg.qr(np.column_stack([np.cos(turns), np.sin(turns)]))[0])
 
 
-def sway_hertz(times_s: Floats, places_px: Floats) -> float | None:
-    """Of a place (T x 2) that the picture's motion swings to and fro evenly."""
-    if not (steps := np.diff(places_px, axis=0)).any():
-        return None
+class Sway:
+    """Of a place (T x 2) that the picture's motion takes along."""
 
-    def share(hertz: float) -> float:
-        basis = np.linalg.qr(np.diff(_tone(times_s, hertz), axis=0))[0]
-        return float(np.square(basis.T @ steps).sum() / np.square(steps).sum())
+    def __init__(self, times_s: Floats, places_px: Floats) -> None:
+        self._times_s, self._places_px = times_s, places_px
 
-    near = 1 / strongest_period_s(times_s, places_px)
-    hertz = float(max(near + np.linspace(-0.2, 0.2, 9) / np.ptp(times_s), key=share))
-    return hertz if share(hertz) >= _PURE else None
+    @cached_property
+    def hertz(self) -> float | None:
+        """If it swings to and fro evenly."""
+        times_s = self._times_s
+        if not (steps := np.diff(self._places_px, axis=0)).any():
+            return None
 
+        def share(hertz: float) -> float:
+            basis = np.linalg.qr(np.diff(_tone(times_s, hertz), axis=0))[0]
+            return float(np.square(basis.T @ steps).sum() / np.square(steps).sum())
 
-def sway_with(times_s: Floats, places_px: Floats, beats: Beats) -> float:
-    """In pixels, how far a place sways with these beats: in step, or at their pace with slips."""
-    hertz = beats.rate_bpm and sway_hertz(times_s, places_px)
-    if hertz and abs(hertz * beats.period_s - 1) < _SAME_PACE:
-        return float(np.linalg.norm(places_px.std(0)))
-    return in_step(times_s, places_px, beats, 1)
+        near = 1 / strongest_period_s(times_s, self._places_px)
+        hertz = float(max(near + np.linspace(-0.2, 0.2, 9) / np.ptp(times_s), key=share))
+        return hertz if share(hertz) >= _PURE else None
 
+    def with_px(self, beats: Beats) -> float:
+        """How far it sways with these beats: in step, or at their pace with slips."""
+        if beats.rate_bpm and self.hertz and abs(self.hertz * beats.period_s - 1) < _SAME_PACE:
+            return float(np.linalg.norm(self._places_px.std(0)))
+        return in_step(self._times_s, self._places_px, beats, 1)
 
-def sway_courses(times_s: Floats, places_px: Floats, beats: Beats) -> Floats:
-    """T x N: the sway's tone and its overtones, but for those that the beats could have made.
+    def courses(self, beats: Beats) -> Floats:
+        """T x N: its tone and its overtones, but for those that the beats could have made.
 
-    Steadying leaves these behind, as it blurs each frame by where it falls between pixels.
-    """
-    courses = np.empty((len(times_s), 0))
-    if beats.evidence <= 0 or not (hertz := sway_hertz(times_s, places_px)):
-        return courses
-    # Half the rate is the heart's too, if every second beat is blocked.
-    own = [waves(times_s, beats.times_s, 2), waves(times_s, beats.times_s[::2], 1)]
-    basis = np.linalg.qr(np.column_stack(own))[0]
-    tones = [_tone(times_s, order * hertz) for order in (1, 2, 3)]
-    if np.square(basis.T @ tones[0]).sum() > 2 * _APART:
-        return courses
-    return np.column_stack([one for one in tones if np.square(basis.T @ one).sum() <= 2 * _APART])
+        Steadying leaves these behind, as it blurs each frame by where it falls between pixels.
+        """
+        times_s, none = self._times_s, np.empty((len(self._times_s), 0))
+        if beats.evidence <= 0 or not self.hertz:
+            return none
+        # Half the rate is the heart's too, if every second beat is blocked.
+        own = [waves(times_s, beats.times_s, 2), waves(times_s, beats.times_s[::2], 1)]
+        basis = np.linalg.qr(np.column_stack(own))[0]
+        tones = [_tone(times_s, order * self.hertz) for order in (1, 2, 3)]
+        apart = [np.square(basis.T @ one).sum() <= 2 * _APART for one in tones]
+        return np.column_stack(list(compress(tones, apart))) if apart[0] else none

@@ -8,7 +8,7 @@ import numpy as np
 
 from stavos.arrays import Array, Floats
 from stavos.heart.locating.periodicity import blurred, first_stretch
-from stavos.heart.locating.sway import sway_hertz
+from stavos.heart.locating.sway import Sway
 from stavos.heart.rhythm.beats import CONVINCING, FASTEST_BPM
 from stavos.imaging.steadying import SteadyView
 
@@ -38,7 +38,7 @@ def holds_tone(view: SteadyView, times_s: Floats, shown: Array, cells: Array) ->
         """Tones x frequencies. Above half the frame rate a tone folds back."""
         return np.asarray(np.abs(np.abs((tones + fps / 2) % fps - fps / 2)[:, None] - hertz))
 
-    if sway := sway_hertz(times_s, view.motions[..., 2]):  # the stage's own, and its overtones
+    if sway := Sway(times_s, view.motions[..., 2]).hertz:  # the stage's own, and its overtones
         scores *= (apart_from(sway * np.arange(1, 5)) > 2 * step).all(0)
     second = apart_from(2 * hertz).argmin(1)
     apart = np.abs(second - np.arange(len(hertz))) > 3

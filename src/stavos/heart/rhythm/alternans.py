@@ -87,10 +87,13 @@ def _part_alternates(each: Floats, frames_a_beat: float) -> bool | None:
     return True if errors > _SUSPECT else None
 
 
-def pictures_alternate(times_s: Floats, signals: Signals, beats: Beats) -> bool | None:
+def pictures_alternate(
+    times_s: Floats, signals: Signals, cells: Floats, beats: Beats
+) -> bool | None:
     """In the pixels in which odd and even beats differ most: the atrium may beat evenly.
 
     None if that is in doubt, or if they differ so much that every second beat may be blocked.
+    `cells` is from `Signals.by_cell`.
     """
     if beats.unevenness > UNEVEN:
         return False
@@ -113,8 +116,7 @@ def pictures_alternate(times_s: Floats, signals: Signals, beats: Beats) -> bool 
     if 0 < sure < _WEAK:
         return True
     if share < _WEAK:
-        cells = signals.by_cell(times_s, beats).reshape(seen.sum(), -1)
-        found = _part_alternates(in_each_beat(cells), frames_a_beat)
-        return found or (None if share else found)
+        found = _part_alternates(in_each_beat(cells.reshape(len(cells), -1)), frames_a_beat)
+        return None if share and not found else found
     clear = np.median(likenesses(whole[::2], np.ones(whole[::2].shape[:2], bool))) > CLEAR
     return None if clear or share > _MISSING else False

@@ -27,30 +27,43 @@ _CHAMBER_CELLS = 7
 _PLAIN = 0.985
 
 
-def chamber_beats(times_s: Floats, signals: Signals, whole: Beats) -> tuple[Beats, Beats]:
-    """The ventricle's beats and the atrium's. Where all keeps one time: the whole's, and none."""
+def chamber_beats(
+    times_s: Floats, signals: Signals, cells: Floats, whole: Beats
+) -> tuple[Beats, Beats]:
+    """The ventricle's beats and the atrium's. Where all keeps one time: the whole's, and none.
+
+    `cells` is from `Signals.by_cell`.
+    """
     seen = np.isfinite(signals.values[:, 0])
-    cells = signals.by_cell(times_s, whole)
     period_s, trust = _fastest_period_s(times_s[seen], cells, whole.period_s)
     for fainter, atrial_s in product((1, _FAINTER), sorted({period_s, whole.period_s})):
         parts = _parts(times_s[seen], cells * np.sqrt(trust)[:, None], atrial_s, fainter)
         if parts is None:
             continue
+        ventricle = find_beats(times_s, slow := signals.within(_as_weights(parts[0])), atrial_s)
+        if _skips_none(ventricle, atrial_s) and _skips_none(whole, atrial_s):
+            continue
         fast = signals.within(_as_weights(parts[1]))
         atrium, _ = fit_beats(Motion(times_s[seen], fast[seen], atrial_s), least=0)
         if not atrium.is_convincing:
             continue
-        ventricle = find_beats(times_s, slow := signals.within(_as_weights(parts[0])), atrial_s)
         as_clear = ventricle.is_convincing and ventricle.likeness > 0.9 * whole.likeness
         if _fills_in(whole, atrium) or (as_clear and _fills_in(ventricle, atrium)):
             # Only in a plain picture can so small a beat be told from one that was blocked.
             return replace(atrium, in_doubt=atrium.likeness < _PLAIN), NO_BEATS
         still = _STILL / fainter * min(1, np.count_nonzero(parts[0]) / _CHAMBER_CELLS) ** 3
-        if as_clear and is_blocked(times_s, slow, ventricle, atrium, still):
-            return ventricle, atrium
+        stir = _stir(times_s, slow, ventricle, atrium) if as_clear else np.inf
+        # The whole's own count is a second opinion: for a block, or against it.
+        if stir < (_STILL if whole.counts_as(ventricle) else still):
+            overruled = stir > _STILL / 2 and whole.counts_as(atrium)
+            return replace(ventricle, in_doubt=ventricle.in_doubt or overruled), atrium
         if any(_contradicts(part, whole) for part in (ventricle, atrium)):
             whole = replace(whole, in_doubt=True)
     return whole, NO_BEATS
+
+
+def _skips_none(beats: Beats, period_s: float) -> bool:
+    return bool(beats.rate_bpm and np.abs(np.diff(beats.times_s) / period_s - 1).max() < 0.5)
 
 
 def _contradicts(part: Beats, whole: Beats) -> bool:
@@ -106,20 +119,24 @@ def unanswered_s(ventricle: Beats, atrium: Beats) -> Floats | None:
     return np.array(found)
 
 
-def is_blocked(
-    times_s: Floats, signals: Floats, ventricle: Beats, atrium: Beats, still: float = _STILL
-) -> bool:
+def is_blocked(times_s: Floats, signals: Floats, ventricle: Beats, atrium: Beats) -> bool:
     """Whether the atrium has beats through which the ventricle, by its `signals`, stood still."""
+    return _stir(times_s, signals, ventricle, atrium) < _STILL
+
+
+def _stir(times_s: Floats, signals: Floats, ventricle: Beats, atrium: Beats) -> float:
+    """The ventricle's variance in the beats that it skips, as a share of its usual; or inf."""
     skipped_s, seen = unanswered_s(ventricle, atrium), np.isfinite(signals[:, 0])
     if skipped_s is None or not len(skipped_s) or atrium.period_s > 1.2 * ventricle.period_s:
-        return False
+        return np.inf
     middles_s, variances = _variances(times_s[seen], signals[seen, None], atrium.period_s)
     intervals = np.searchsorted(ventricle.times_s, middles_s)
     after = np.unique(np.searchsorted(ventricle.times_s, skipped_s)).tolist()
-    if np.mean([stops_abruptly(ventricle.sizes, index) for index in after]) < 0.5:
-        return False
+    abrupt = [stops_abruptly(ventricle.sizes, index) for index in after]
+    if not len(variances) or np.mean(abrupt) < 0.5:
+        return np.inf
     least = [variances[intervals == index].min(initial=np.inf) for index in after]
-    return bool(len(variances) and np.median(least) < still * np.percentile(variances, 80))
+    return float(np.median(least) / (np.percentile(variances, 80) + 1e-30))
 
 
 def _as_weights(cells: Array) -> Array:

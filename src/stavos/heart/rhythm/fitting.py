@@ -26,6 +26,9 @@ _FULL, _FULL_BESIDE_PAUSE = 0.75, 0.68
 _EDGE_STEPS = STEPS / 8
 #: Weights over a beat's steps. Its ends belong as much to its neighbours.
 _TAPER = np.sin(np.pi * (np.arange(STEPS) + 0.5) / STEPS).astype(np.float32)
+#: Beats that differ by this share of their own power may drift out of sight, so that a silence
+#: which lasts to an end of the clip need be no arrest.
+_VAGUE = 0.7
 #: A beat is oddly small if it lies this many median deviations below the median.
 _ODD = 7.5
 #: Change within this many steps of the end of a run of frames is taken from one side only.
@@ -183,6 +186,7 @@ def _unclear_silences(
         quiet, allowed = np.percentile(during, 30), noise + _STILL * signal
         # One stroke can hide in a lost frame.
         hidden = single and (np.abs(motion.skips - (start + end) / 2) < STEPS / 2).any()
+        in_doubt |= bool(not between and noise > _VAGUE * signal)
         if hidden or quiet > (allowed if abrupt else _STILL * (noise + 0.1 * signal)):
             unclear.append((start, end))
             unexplained = during.max() < 3 * (noise + signal)

@@ -59,6 +59,8 @@ class Standstill:
                 frozen = False
             elif self.frozen and _IN_STEP < moving % 1 < 1 - _REST:
                 frozen = True
+            elif abs(moving - round(moving)) < _IN_STEP:  # it also went on from where it stood
+                frozen = frozen and None
         return self if frozen is None else replace(self, frozen=frozen, sure=True)
 
 
@@ -89,13 +91,16 @@ def standstills(thumbnails: Array) -> list[Standstill]:
     for last, following in pairwise(np.flatnonzero(still).tolist()):
         if 1 < following - last <= 3 and amid[last + 1] and is_same(last, following):
             still[last:following] = True
+    # By their light, as nothing need change in the black around a fluorescent heart.
+    light = thumbnails[0, ::2, ::2] - float(thumbnails[0].min())
+    drawn = light[by_pixel > 0].sum() <= _DRAWN * light.sum()
     found = []
     edges = np.flatnonzero(np.diff(still, prepend=False, append=False))
     for start, stop in edges.reshape(-1, 2).tolist():
         exact = bool(np.mean(shares[start:stop] == 0) >= _EXACT)
         faint = stop - start > 3 and np.median(shares[start:stop]) < _STILL * usual / 2
         frozen = noisy and bool(exact or faint)
-        otherwise = bool(exact and reached > _DRAWN) or (None if frozen else False)
+        otherwise = bool(exact and not drawn) or (None if frozen else False)
         alike = (apart(one, start - 1) <= _SAME * brisk for one in range(start - 2, -1, -1))
         lead = len(list(takewhile(bool, islice(alike, stop - start))))
         found.append(Standstill(slice(start, stop), frozen, frozen and exact, otherwise, lead))

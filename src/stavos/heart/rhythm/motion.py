@@ -36,13 +36,9 @@ class Motion:
         self.shown = self.run_of(grid) >= 0
         first, last = self.runs[self.run_of(grid)].T
         span = _SPAN_PERIODS * STEPS
-        means = [
-            self._mean(signals, *ends)
-            for ends in (
-                (np.maximum(grid - span, first), grid),
-                (grid, np.minimum(grid + span, last)),
-            )
-        ]
+        starts = np.append(np.maximum(grid - span, first), grid)
+        ends = np.append(grid, np.minimum(grid + span, last))
+        means = np.split(self._mean(signals, starts, ends), 2)
         #: A row for each step.
         reach = (np.minimum(grid + span, last) - np.maximum(grid - span, first)) / (2 * span)
         self.change = ((means[1] - means[0]) * (self.shown / reach.clip(0.5))[:, None]).astype(

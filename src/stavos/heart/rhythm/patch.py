@@ -78,11 +78,13 @@ class Patch:
         changes = changes.reshape(len(changes), -1)
         return float(np.square(changes @ slopes).sum() / (np.square(changes).sum() + 1e-30))
 
-    def read(self, weights: Array, nuisance: Floats, beat: Floats | None = None) -> "Signals":
+    def read(
+        self, weights: Array, waves: int, nuisance: Floats, beat: Floats | None = None
+    ) -> "Signals":
         """`weights` is S x S. `nuisance` is T x N: courses in time that are known to be no beat.
 
         `beat` has courses that the heart follows. Without them some of the beat is taken for the
-        nuisance, which is then written into every pause.
+        nuisance, which is then written into every pause. `waves` is as in `predicted_changes`.
         """
         planes = self._planes[self.seen]
         still = planes.mean(0)
@@ -93,7 +95,7 @@ class Patch:
             beside = [] if beat is None else [apart_from(courses, beat[self.seen])]
             fit = np.linalg.pinv(np.column_stack([courses, *beside]), 1e-5)[: courses.shape[1]]
             pixels -= courses.astype(np.float32) @ (fit.astype(np.float32) @ pixels)
-        rigid = predicted_changes(still, glare=True)
+        rigid = predicted_changes(still, waves)
         deforming = pixels - (pixels @ rigid) @ rigid.T
         # Changes within a beat choose the signals, so that drift does not.
         lag = max(1, round(min(self._span, len(pixels)) / 4))
