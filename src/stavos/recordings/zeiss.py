@@ -20,14 +20,16 @@ from stavos.settings import Selection
 
 def read(path: Path, selection: Selection) -> Recording:
     with CziFile(path, squeeze=False) as file:
-        (position,) = choose(position=(selection.position, range(len(file.scenes))))
-        image = file.scenes[scene := sorted(file.scenes)[position]]
+        scenes = sorted(file.scenes)  # a position that is not among them is refused below
+        image = file.scenes[scene := scenes[(selection.position or 0) % len(scenes)]]
         sizes, first = image.sizes, dict(zip(image.dims, image.start, strict=True))
         refuse_other_axes(sizes, "TCZXYS")
         count, channels, planes = (sizes.get(axis, 1) for axis in "TCZ")
         require_time_axis(count, {"channel": channels, "plane": planes})
-        channel, plane = choose(
-            channel=(selection.channel, range(channels)), plane=(selection.plane, range(planes))
+        channel, plane, _ = choose(
+            channel=(selection.channel, range(channels)),
+            plane=(selection.plane, range(planes)),
+            position=(selection.position, range(len(scenes))),
         )
         check_size(count, sizes["Y"], sizes["X"])
         width, height = (image.coord_scales.get(axis, 0) * 1e6 or None for axis in "XY")
