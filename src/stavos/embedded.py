@@ -1,10 +1,9 @@
 """Every stage in this process, with no port and no database."""
 
 import html
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tifffile
 from PIL import Image
-from threadpoolctl import ThreadpoolController
 
 from stavos.arrays import Array, Floats
 from stavos.blastocyst.morphology import measure_blastocyst
@@ -39,6 +37,7 @@ from stavos.recordings.parts import parts_of
 from stavos.recordings.recording import Recording
 from stavos.reports.recording import render_recording
 from stavos.results import Heart, Summary
+from stavos.runtime.blas import one_blas_thread
 from stavos.settings import File, Settings
 from stavos.storage.origin import Origin, as_reviewed, save_origin
 from stavos.storage.output import RECORDING_FILES, check_writable, write_files
@@ -118,15 +117,18 @@ class LocalStages:
     def describe(self) -> Description:
         return self._backend.describe()
 
+    @one_blas_thread()
     def prepare(
         self, source: Recording | Footage, settings: Settings, model: Description
     ) -> Prepared:
         footage = source if isinstance(source, Footage) else Footage(source)
         return prepare(footage, settings, lambda: self._finder, model)
 
+    @one_blas_thread()
     def segment(self, crop: Crop) -> tuple[Tracking, str]:
         return self._backend.segment(crop, lambda: None), self._backend.model.sha256
 
+    @one_blas_thread()
     def measure(
         self, observation: Observation, tracking: Tracking | None, atrium: Tracking | None
     ) -> Measurements:
@@ -175,9 +177,6 @@ class _SharingStages(LocalStages):
         return self._shared.segment(crop), self.describe().model_sha256
 
 
-_thread_pools = cache(ThreadpoolController)
-
-
 @lru_cache(2)
 def _stages(models: Models, owner: str, _changed_s: float) -> LocalStages:
     return _SharingStages(models, owner) if owner else LocalStages(models)
@@ -191,14 +190,6 @@ def local_stages(models: Models, owner: str = "") -> LocalStages:
     )
 
 
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """As the command line and the servers have. More would change the last digits."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        yield
-
-
-@_one_blas_thread()
 def analyze(
     source: Path | str | Sequence[Path] | Array,
     out: Path | str | None = None,
