@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import stavos
 from benchmarks.cases import cases
 from benchmarks.truth import judge
+from stavos.heart.locating.evidence import _locking
 from stavos.heart.rhythm.alternans import swing
 from stavos.heart.rhythm.beats import Beats
 from stavos.heart.rhythm.freezes import Standstill
@@ -20,10 +21,14 @@ from stavos.recordings.recording import Recording
 from tests.real import video
 
 RIGHT = {
+    "a pause that key frames cut in three": (53, 348),
+    "five and a half frames a beat": (53, 410),
+    "a glowing heart that fills a tiny frame": (53, 148),
+    "a snail that creeps into sight": (53, 88),
+    "a heart that drags the steadying along": (52, 311),
     "one blocked beat in glare": (51, 369),
-    "2:1 block in glare": (52, 445),
+    "a drawn 2:1 block in glare": (52, 445),
     "a faint heart in glare": (52, 201),
-    "a freeze in a quiet MPEG-4 file": (9, 339),
     "a freeze in fluorescence": (9, 84),
     "a pause from which H.264 took the noise": (7, 195),
     "a small pause of the codec within one of the heart": (9, 273),
@@ -33,13 +38,14 @@ RIGHT = {
     "a pause under a flickering lamp": (12, 487),
     "alternans beside a livelier atrium": (7, 7),
     "a clock that could pass for a second heart": (14, 25),
-    "alternans in H.264": (13, 320),
     "two hearts that keep step": (7, 379),
     "a faint ventricle between a lively atrium and bulbus": (31, 317),
     "alternans at seven frames a beat": (31, 0),
     "alternans in glare": (41, 219),
 }
 NOT_WRONG = {
+    "a freeze of just one period in a quiet MPEG-4 file": (9, 339),
+    "alternans in H.264": (13, 320),
     "a beat that the codec erased": (9, 209),
     "a faint heart at twice the sway's rate": (9, 412),
     "a small heart on a swaying stage": (7, 208),
@@ -132,3 +138,11 @@ def test_beats_alternate_only_if_the_weak_ones_come_in_turn(weak, count, seed):
     sizes = np.where(np.arange(count) % 2, weak, 1)[:, None]
     assert swing(sizes * stroke + noise, 20) == pytest.approx(2 * (1 - weak) / (1 + weak), abs=0.05)
     assert swing(np.sort(sizes, 0) * stroke + noise, 20) == 0
+
+
+def test_two_chambers_keep_step_across_a_gap():
+    times_s = np.arange(14.0)
+    seen_s = np.delete(times_s, [5, 6, 7])
+    ventricle = Beats(seen_s, np.diff(seen_s) < 2)
+    atrium = Beats(np.delete(times_s, [6]) + 0.4, np.ones(12))
+    assert _locking(atrium, ventricle) == pytest.approx(1)

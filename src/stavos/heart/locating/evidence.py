@@ -19,9 +19,9 @@ _TWITCH_PX, TWITCH = 0.3, 0.01
 #: beats on a steady stage need only the second.
 _ALONE, _WEAK = 10, 2.5
 #: A heart moves its wall this many times as far as most of the picture, unless it fills that.
-_EVEN = 1.6
-#: As shares of the picture's contrast, these could hide a faint heart: noise over so many frames,
-#: change that was no beat, and a beat of the stage or the lamp that was taken out.
+_EVEN = 2.2
+#: As shares of the picture's contrast, these could hide a faint heart: noise or change that was no
+#: beat, over so many frames, and a beat of the stage or the lamp that was taken out.
 _NOISE, _NOISE_FRAMES, _CHANCE, _DROWNED = 0.3, 120, 0.1, 0.08
 #: A codec could too, if slow change is this many times the noise, and somewhere this large.
 _SLOW, _BLOCKS = 1.4, 0.0043
@@ -115,13 +115,14 @@ def would_show(
     contrast = np.sqrt(np.percentile(sites.edges, 90)) + 1e-9
     changes: Array = np.sqrt(maps.changing[sites.searched])
     noise = np.sqrt(np.median(maps.noise[sites.searched]))
+    brevity = (_NOISE_FRAMES / frame_count) ** 0.25
     return not (
         (
             np.median(changes) > _SLOW * noise
             and np.percentile(changes, 90) > (0 if erasing else _BLOCKS)
         )
-        or noise * (_NOISE_FRAMES / frame_count) ** 0.25 > _NOISE * contrast
-        or np.sqrt(chance) > _CHANCE * contrast
+        or noise * brevity > _NOISE * contrast
+        or np.sqrt(chance) * max(brevity, 1) > _CHANCE * contrast
         or np.sqrt(drowned) > _DROWNED * contrast
     )
 
@@ -130,4 +131,5 @@ def _locking(slow: Beats, fast: Beats) -> float:
     """1 if the slow beats all come at one phase of the fast ones, and 0 if at any."""
     turns = np.interp(slow.times_s, fast.times_s, np.arange(len(fast.times_s)), np.nan, np.nan)
     turns = turns[np.isfinite(turns)]
+    turns = turns[np.append(fast.whole, True)[turns.astype(int)]]  # a gap has no phases
     return float(np.abs(np.exp(2j * np.pi * turns).mean())) if len(turns) else 1.0

@@ -30,6 +30,11 @@ MAX_HEARTS = 32
 _MOST_MISSES = 6
 #: A heart changes its shape. What is this much a mere shift may be sway that steadying missed.
 _RIGID = 0.8
+#: Rounding changes the square root of light by less than this, with only seven grey levels.
+_ROUNDING = 0.035
+#: A heart that covers this share of the frame drags the steadying along with its own beat. Such a
+#: motion is no even sway, and counts as one of at most so many thumbnail pixels.
+_FILLS, _DRAGGED_PX = 0.8, 0.9
 #: A heart drives a cell if this share of what repeats there keeps step with it.
 _DRIVEN = 0.3
 #: A cell with less than this share of a site's power is faint.
@@ -218,6 +223,8 @@ class Search:
     def _kind(self, found: Heart) -> Activity:
         site, beats = found.site, found.ventricle
         sway = found.sway.with_px(beats)
+        if not found.sway.hertz and self._sites.within(site.window).mean() > _FILLS:
+            sway = min(sway, _DRAGGED_PX)
         kind = activity_at(site, beats, self._maps, self._sites, sway, self._guided)
         return Activity.UNCLEAR if kind is Activity.BEATING and self._is_foreign(found) else kind
 
@@ -233,7 +240,8 @@ class Search:
         light = self._footage.thumbnails[:, ::4, ::4].mean((1, 2))[:, None] - self._footage.black
         lamp = light / (light.mean() + 1e-30)
         locked = in_step(self._times_s, lamp, found.ventricle, 4)
-        return bool(locked > max(_RIGID * lamp.std(), 2 * np.sqrt(found.site.power)))
+        trace = np.sqrt(found.site.power)
+        return bool(trace < _ROUNDING and locked > max(_RIGID * lamp.std(), 2 * trace))
 
     def _belongs(self, found: Heart, heart: Heart) -> bool:
         return is_part(found.site, found.ventricle, heart.site, heart.ventricle, self._maps)
@@ -258,7 +266,7 @@ class Search:
             own, its = (
                 heart.shifting(waves(self._times_s, one.times_s, 1)) for one in (ventricle, atrium)
             )
-            stage = its > max(_RIGID / 3, 2 * own)
+            stage = heart.sway.hertz and its > max(_RIGID / 3, 2 * own)
             if stage or self._kind(replace(heart, ventricle=atrium)) is not Activity.BEATING:
                 return replace(heart, ventricle=replace(heart.ventricle, in_doubt=True))
             return replace(heart, ventricle=ventricle, atrium=atrium)

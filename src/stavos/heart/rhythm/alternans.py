@@ -13,7 +13,7 @@ from stavos.heart.rhythm.patch import CELLS, Signals
 _LEAST = 0.08
 #: Where frames happen to fall in a beat makes equal beats differ by up to this, over the square of
 #: the frames in a beat.
-_SAMPLING = 8.0
+_SAMPLING = 10.0
 #: They fall so in turn if a beat lasts a whole number of frames and a half. This far from such a
 #: length, this share of that is left.
 _FROM_HALF = (0.2, 0.4), (1, 0.5)

@@ -26,8 +26,8 @@ _FULL, _FULL_BESIDE_PAUSE = 0.75, 0.68
 _EDGE_STEPS = STEPS / 8
 #: Weights over a beat's steps. Its ends belong as much to its neighbours.
 _TAPER = np.sin(np.pi * (np.arange(STEPS) + 0.5) / STEPS).astype(np.float32)
-#: Beats that differ by this share of their own power may drift out of sight, so that a silence
-#: which lasts to an end of the clip need be no arrest.
+#: Beats that differ by this share of their own power may drift out of sight, so a silence counts
+#: only between full ones, as one missing beat always does.
 _VAGUE = 0.7
 #: A beat is oddly small if it lies this many median deviations below the median.
 _ODD = 7.5
@@ -183,10 +183,13 @@ def _unclear_silences(
         change = motion.change[int(start) + STEPS // 4 : int(end) - STEPS // 12] @ along
         during = np.convolve(np.square(change).sum(1), np.ones(STEPS // 2) / (STEPS // 2), "valid")
         abrupt = stops_abruptly(sizes, np.searchsorted(marks, (start + end) / 2))
+        if single and not abrupt and (start < period or end > motion.runs[-1, 1] - period):
+            unclear.append((start, end))  # the beats only fade in, or out
+            continue
         quiet, allowed = np.percentile(during, 30), noise + _STILL * signal
         # One stroke can hide in a lost frame.
         hidden = single and (np.abs(motion.skips - (start + end) / 2) < STEPS / 2).any()
-        in_doubt |= bool(not between and noise > _VAGUE * signal)
+        in_doubt |= bool((single or noise > _VAGUE * signal) and not (between and abrupt))
         if hidden or quiet > (allowed if abrupt else _STILL * (noise + 0.1 * signal)):
             unclear.append((start, end))
             unexplained = during.max() < 3 * (noise + signal)

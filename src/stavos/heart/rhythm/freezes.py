@@ -103,7 +103,10 @@ def standstills(thumbnails: Array) -> list[Standstill]:
         otherwise = bool(exact and not drawn) or (None if frozen else False)
         alike = (apart(one, start - 1) <= _SAME * brisk for one in range(start - 2, -1, -1))
         lead = len(list(takewhile(bool, islice(alike, stop - start))))
-        found.append(Standstill(slice(start, stop), frozen, frozen and exact, otherwise, lead))
+        # Beside a real freeze there is noise again, and not more of the same picture.
+        alone = max(still[max(start - 4, 0) : start].sum(), still[stop : stop + 4].sum()) < 3
+        sure = bool(frozen and exact and alone)
+        found.append(Standstill(slice(start, stop), frozen, sure, otherwise, lead))
     return found
 
 
