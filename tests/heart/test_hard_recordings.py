@@ -44,6 +44,7 @@ RIGHT = {
     "alternans in glare": (41, 219),
 }
 NOT_WRONG = {
+    "an early beat that both chambers show": (53, 564),
     "a freeze of just one period in a quiet MPEG-4 file": (9, 339),
     "alternans in H.264": (13, 320),
     "a beat that the codec erased": (9, 209),

@@ -57,7 +57,7 @@ def chamber_beats(
         if stir < (_STILL if whole.counts_as(ventricle) else still):
             overruled = stir > _STILL / 2 and whole.counts_as(atrium)
             return replace(ventricle, in_doubt=ventricle.in_doubt or overruled), atrium
-        if any(_contradicts(part, whole) for part in (ventricle, atrium)):
+        if _contradict(ventricle, atrium, whole):
             whole = replace(whole, in_doubt=True)
     return whole, NO_BEATS
 
@@ -66,9 +66,12 @@ def _skips_none(beats: Beats, period_s: float) -> bool:
     return bool(beats.rate_bpm and np.abs(np.diff(beats.times_s) / period_s - 1).max() < 0.5)
 
 
-def _contradicts(part: Beats, whole: Beats) -> bool:
-    """Whether a part counts otherwise than the whole, and on better evidence."""
-    return part.evidence > whole.evidence and abs(len(part.times_s) / len(whole.times_s) - 1) > 0.3
+def _contradict(first: Beats, second: Beats, whole: Beats) -> bool:
+    """Whether parts with better evidence count otherwise than the whole: one by far, or both."""
+    better = [part for part in (first, second) if part.evidence > whole.evidence]
+    if len(better) == 2 and first.counts_as(second) and not whole.counts_as(first):
+        return True
+    return any(abs(len(part.times_s) / len(whole.times_s) - 1) > 0.3 for part in better)
 
 
 def _fills_in(whole: Beats, part: Beats) -> bool:
