@@ -21,6 +21,7 @@ from stavos.recordings.recording import Recording
 from tests.real import video
 
 RIGHT = {
+    "two hearts at one rate, one of them dark": (54, 102),
     "a pause that key frames cut in three": (53, 348),
     "five and a half frames a beat": (53, 410),
     "a glowing heart that fills a tiny frame": (53, 148),

@@ -30,6 +30,8 @@ _SLOW, _BLOCKS = 1.4, 0.0043
 _FEW_BLOCKS_PX = 480
 #: The least power of a beat, over that which noise has in any one rhythm.
 _CLEAR_OF_NOISE = 10
+#: No vessel has this share of the power that its heart has at its peak.
+_VESSEL = 0.12
 #: Beats are locked to others if they keep one phase this well.
 _LOCKED = 0.85
 
@@ -93,7 +95,8 @@ def is_part(site: Site, beats: Beats, heart: Site, its_beats: Beats, maps: Maps)
         (0.9 + 0.4 * joined, 0.1 / max(apart, 1) ** 3) if locked > _LOCKED else (0.6, 0.01)
     )
     fills_frame = driven.mean() > 0.4
-    return bool(fills_frame or apart < reach or share < max(most, 0.03 * (locked > _LOCKED)))
+    faint = share < max(most, 0.03 * (locked > _LOCKED)) and site.power < _VESSEL * heart.power
+    return bool(fills_frame or apart < reach or faint)
 
 
 def may_be_erased(footage: Footage) -> bool:

@@ -6,12 +6,14 @@ import numpy as np
 from stavos.arrays import Array, Floats
 from stavos.heart.locating.periodicity import waves
 from stavos.heart.locating.sway import Sway
-from stavos.heart.rhythm.beats import CLEAR, Beats
+from stavos.heart.rhythm.beats import Beats
 from stavos.heart.rhythm.counting import find_beats
 from stavos.heart.rhythm.patch import Patch, Signals, apart_from
 
 #: In half waves across the patch: shading is this broad, and glare as narrow as a chamber.
 _SHADING, _GLARE = 3, 8
+#: Without glare, `Signals.glare` seldom reaches this.
+_DAZZLING = 0.08
 #: Taking glare out takes the blood's own shadow too. It must leave under this share of what the
 #: beats differ by.
 _CLEARER = 0.6
@@ -36,8 +38,8 @@ def read_beats(
         beats = find_beats(times_s, signals.values, near_s)
         return signals, beats.checked_by(first) if own else beats
 
-    plain = _, beats = without(_SHADING)
-    if beats.evidence <= 0 or beats.likeness > CLEAR:
+    plain = signals, beats = without(_SHADING)
+    if beats.evidence <= 0 or signals.glare < _DAZZLING:
         return plain
     dazzled = _, other = without(_GLARE)
     clearer = 1 - other.likeness < _CLEARER * (1 - beats.likeness)

@@ -113,13 +113,16 @@ class Patch:
         moves = scores[some + lag] - scores[some]
         pictures = np.linalg.pinv(moves) @ (pixels[some + lag] - pixels[some])
         # Shaking and glare go, but not the part of the beat that resembles them.
-        pixels -= (pixels @ rigid - scores @ (pictures @ rigid)) @ rigid.T
+        foreign = pixels @ rigid - scores @ (pictures @ rigid)
+        pixels -= foreign @ rigid.T
+        glare = np.square(foreign[some + lag] - foreign[some]).sum()
         values = np.full((len(self.seen), scores.shape[1]), np.nan)
         values[self.seen] = scores
         return Signals(
             values,
             pixels.reshape(planes.shape),
             pictures.reshape(-1, PATCH_PX, PATCH_PX, 2) * np.minimum(3 * weights, 1)[..., None],
+            float(glare / (np.square(moves @ pictures).sum() + 1e-30)),
         )
 
 
@@ -131,6 +134,8 @@ class Signals:
     pixels: Array
     #: K x S x S x 2: how the picture changes with each.
     pictures: Array
+    #: The power of the light and shaking that were taken out, as a share of the signals'.
+    glare: float
 
     def mean_beat(self, times_s: Floats, beats: Beats) -> Floats:
         """STEPS x K: the change through a beat. Without beats, every change from frame to frame."""
