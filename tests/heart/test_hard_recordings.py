@@ -21,6 +21,7 @@ from stavos.recordings.recording import Recording
 from tests.real import video
 
 RIGHT = {
+    "2:1 block with a very faint atrium": (55, 114),
     "two hearts at one rate, one of them dark": (54, 102),
     "a pause that key frames cut in three": (53, 348),
     "five and a half frames a beat": (53, 410),
@@ -45,6 +46,8 @@ RIGHT = {
     "alternans in glare": (41, 219),
 }
 NOT_WRONG = {
+    "a blocked beat in glare, cropped close": (55, 26),
+    "a freeze of whole periods that H.264 refines": (55, 150),
     "an early beat that both chambers show": (53, 564),
     "a freeze of just one period in a quiet MPEG-4 file": (9, 339),
     "alternans in H.264": (13, 320),

@@ -15,8 +15,8 @@ _SHADING, _GLARE = 3, 8
 #: Without glare, `Signals.glare` seldom reaches this.
 _DAZZLING = 0.08
 #: Taking glare out takes the blood's own shadow too. It must leave under this share of what the
-#: beats differ by.
-_CLEARER = 0.6
+#: beats differ by, or give this many times the evidence.
+_CLEARER, _SURER = 0.6, 1.4
 
 
 def read_beats(
@@ -43,4 +43,4 @@ def read_beats(
         return plain
     dazzled = _, other = without(_GLARE)
     clearer = 1 - other.likeness < _CLEARER * (1 - beats.likeness)
-    return dazzled if clearer and other.evidence > beats.evidence else plain
+    return dazzled if other.evidence > beats.evidence * (1 if clearer else _SURER) else plain

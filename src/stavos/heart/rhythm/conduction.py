@@ -16,6 +16,8 @@ from stavos.heart.rhythm.patch import CELLS, PATCH_PX, Signals
 
 #: A part of a heart has at least this share of its motion.
 _PART = 0.08
+#: A faint atrium needs only this share, if it shows a quicker cycle of its own.
+_QUICK_PART = 0.015
 #: Over one beat, a cell's variance as a share of its usual: it stood still, or it went on.
 _STILL, _MOVING = 0.15, 0.5
 #: A faint ventricle beside a bright atrium may be this many times less of the motion. It must then
@@ -37,7 +39,8 @@ def chamber_beats(
     seen = np.isfinite(signals.values[:, 0])
     period_s, trust = _fastest_period_s(times_s[seen], cells, whole.period_s)
     for fainter, atrial_s in product((1, _FAINTER), sorted({period_s, whole.period_s})):
-        parts = _parts(times_s[seen], cells * np.sqrt(trust)[:, None], atrial_s, fainter)
+        least = _QUICK_PART if fainter > 1 and atrial_s < whole.period_s else _PART
+        parts = _parts(times_s[seen], cells * np.sqrt(trust)[:, None], atrial_s, fainter, least)
         if parts is None:
             continue
         ventricle = find_beats(times_s, slow := signals.within(_as_weights(parts[0])), atrial_s)
@@ -158,7 +161,7 @@ def _fastest_period_s(times_s: Floats, cells: Floats, whole_s: float) -> tuple[f
     repeats = products[:, STEPS // 2 : 9 * STEPS // 2].max(1, initial=0) / (products[:, 0] + 1e-30)
     trust = np.clip(2 * repeats / (repeats.max() + 1e-30) - 1, 0, 1)
     shares = (trust * products[:, 0])[order].cumsum() / (trust @ products[:, 0] + 1e-30)
-    fastest_s = float(periods_s[order][np.argmax(shares > _PART)])
+    fastest_s = float(periods_s[order][np.argmax(shares > _QUICK_PART)])
     return fastest_s if fastest_s < 0.75 * whole_s else whole_s, trust
 
 
@@ -176,9 +179,12 @@ def _variances(times_s: Floats, cells: Floats, period_s: float) -> tuple[Floats,
 
 
 def _parts(
-    times_s: Floats, cells: Floats, period_s: float, fainter: int
+    times_s: Floats, cells: Floats, period_s: float, fainter: int, least: float
 ) -> tuple[Array, Array] | None:
-    """Weights on the cells that stood still through a whole period, and on those that went on."""
+    """Weights on the cells that stood still through a whole period, and on those that went on.
+
+    Those must have the share `least` of the motion.
+    """
     _, variances = _variances(times_s, cells, period_s)
     if not len(variances):
         return None
@@ -188,7 +194,7 @@ def _parts(
         np.clip(side * (variances / usual - level) / (2 * _STILL), 0, 1)
         for side, level in ((-1, 3 * _STILL), (1, _MOVING))
     )
-    shares = np.minimum(still**2 @ usual * fainter, moving @ usual) / usual.sum()
+    shares = np.minimum(still**2 @ usual * fainter, moving @ usual * _PART / least) / usual.sum()
     # Among the moments at which enough went on, the one at which most stood still.
     best = np.where(shares > _PART, still**2 @ usual * np.sqrt(shares), 0).argmax()
     if shares[best] <= _PART:

@@ -57,7 +57,7 @@ class Standstill:
         elif len(before_s) and len(after_s):
             if abs(between - round(between)) > _IN_STEP + beats.unevenness:
                 frozen = False
-            elif self.frozen and _IN_STEP < moving % 1 < 1 - _REST:
+            elif (self.frozen or frozen is None) and _IN_STEP < moving % 1 < 1 - _REST:
                 frozen = True
             elif abs(moving - round(moving)) < _IN_STEP:  # it also went on from where it stood
                 frozen = frozen and None
@@ -100,7 +100,9 @@ def standstills(thumbnails: Array) -> list[Standstill]:
         exact = bool(np.mean(shares[start:stop] == 0) >= _EXACT)
         faint = stop - start > 3 and np.median(shares[start:stop]) < _STILL * usual / 2
         frozen = noisy and bool(exact or faint)
-        otherwise = bool(exact and not drawn) or (None if frozen else False)
+        otherwise = bool(exact and not drawn) or (
+            None if frozen or (faint and not drawn) else False
+        )
         alike = (apart(one, start - 1) <= _SAME * brisk for one in range(start - 2, -1, -1))
         lead = len(list(takewhile(bool, islice(alike, stop - start))))
         # Beside a real freeze there is noise again, and not more of the same picture.
