@@ -46,6 +46,8 @@ RIGHT = {
     "alternans in glare": (41, 219),
 }
 NOT_WRONG = {
+    "a tiny heart in glare, filmed for three seconds": (55, 494),
+    "a faint heart at the pace of the sway": (55, 353),
     "a blocked beat in glare, cropped close": (55, 26),
     "a freeze of whole periods that H.264 refines": (55, 150),
     "an early beat that both chambers show": (53, 564),
@@ -80,6 +82,8 @@ def test_cases_of_the_truth_benchmark(data, name):
 
 
 DEAD = {
+    "the faint inside of a heart": (55, 467),
+    "a clock in a shaken, close crop": (55, 488),
     "a flicker in a dark picture": (31, 453),
     "a faint, close crop": (41, 87),
     "a sway that H.264 puts out of step": (51, 157),

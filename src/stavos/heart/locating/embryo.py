@@ -28,9 +28,11 @@ def holds_embryo(view: SteadyView) -> bool | None:
     contrast = 2 * np.abs(fine - coarse)
     # Noise alone gives contrast too, but not the same in both halves of the clip.
     halves = [view.frames(picks[half::2]).mean(0) for half in (0, 1)]
-    chance = float(cv2.GaussianBlur(halves[0] - halves[1], (0, 0), 0.008 * size).std())
+    # Its SD is taken from a median, which a ticking clock does not raise.
+    chance = 1.48 * np.median(np.abs(cv2.GaussianBlur(halves[0] - halves[1], (0, 0), 0.008 * size)))
     plain, faint = (
-        _share(contrast > max(_EMBRYO_CONTRAST, min(times * chance, 0.1))) for times in (4, 2)
+        _share(contrast > max(share * _EMBRYO_CONTRAST, min(4 * share * chance, 0.1)))
+        for share in (1, 0.5)
     )
     return plain > _EMBRYO_SHARE or (None if faint > 4 * _EMBRYO_SHARE else False)
 

@@ -271,5 +271,6 @@ class Search:
                 return replace(heart, ventricle=replace(heart.ventricle, in_doubt=True))
             return replace(heart, ventricle=ventricle, atrium=atrium)
         alternans = pictures_alternate(self._times_s, heart.signals, cells, ventricle)
-        ventricle = replace(ventricle, in_doubt=ventricle.in_doubt or alternans is None)
+        halved = ventricle.evidence < 3 * CONVINCING and heart.sway.doubles(ventricle)
+        ventricle = replace(ventricle, in_doubt=ventricle.in_doubt or alternans is None or halved)
         return replace(heart, ventricle=ventricle, alternans=bool(alternans))

@@ -57,6 +57,10 @@ class Sway:
             return float(np.linalg.norm(self._places_px.std(0)))
         return in_step(self._times_s, self._places_px, beats, 1)
 
+    def doubles(self, beats: Beats) -> bool:
+        """Whether it has twice their rate, so that they may be what it leaves of a heart's."""
+        return bool(self.hertz and abs(self.hertz * beats.period_s / 2 - 1) < 2 * _SAME_PACE)
+
     def courses(self, beats: Beats) -> Floats:
         """T x N: its tone and its overtones, but for those that the beats could have made.
 
