@@ -46,6 +46,10 @@ RIGHT = {
     "alternans in glare": (41, 219),
 }
 NOT_WRONG = {
+    "a tiny glowing heart that looks like text": (56, 56),
+    "a tiny, faint heart in MPEG-4": (56, 80),
+    "strong alternans in one part": (56, 135),
+    "a wall that strokes twice in a beat": (56, 144),
     "a tiny heart in glare, filmed for three seconds": (55, 494),
     "a faint heart at the pace of the sway": (55, 353),
     "a blocked beat in glare, cropped close": (55, 26),
@@ -82,6 +86,7 @@ def test_cases_of_the_truth_benchmark(data, name):
 
 
 DEAD = {
+    "a JPEG block that flips": (56, 2),
     "the faint inside of a heart": (55, 467),
     "a clock in a shaken, close crop": (55, 488),
     "a flicker in a dark picture": (31, 453),

@@ -31,8 +31,8 @@ def holds_embryo(view: SteadyView) -> bool | None:
     # Its SD is taken from a median, which a ticking clock does not raise.
     chance = 1.48 * np.median(np.abs(cv2.GaussianBlur(halves[0] - halves[1], (0, 0), 0.008 * size)))
     plain, faint = (
-        _share(contrast > max(share * _EMBRYO_CONTRAST, min(4 * share * chance, 0.1)))
-        for share in (1, 0.5)
+        _share(contrast > max(share * _EMBRYO_CONTRAST, min(times * chance, 0.1)))
+        for share, times in ((1, 4), (0.7, 2))
     )
     return plain > _EMBRYO_SHARE or (None if faint > 4 * _EMBRYO_SHARE else False)
 

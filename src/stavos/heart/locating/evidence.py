@@ -7,7 +7,7 @@ from stavos.arrays import Array
 from stavos.heart.locating.periodicity import Maps
 from stavos.heart.locating.sites import Site, Sites
 from stavos.heart.observation import Activity
-from stavos.heart.rhythm.beats import CONVINCING, Beats
+from stavos.heart.rhythm.beats import CONVINCING, UNEVEN, Beats
 from stavos.recordings.footage import Footage
 
 #: How far an edge would have to shift to make a change, in thumbnail pixels. Noise and codecs
@@ -32,6 +32,7 @@ _FEW_BLOCKS_PX = 480
 _CLEAR_OF_NOISE = 10
 #: No vessel has this share of the power that its heart has at its peak.
 _VESSEL = 0.12
+_NEARLY = CONVINCING * 2 / 3
 #: Beats are locked to others if they keep one phase this well.
 _LOCKED = 0.85
 
@@ -40,7 +41,9 @@ def activity_at(
     site: Site, beats: Beats, maps: Maps, sites: Sites, sway_px: float, guided: bool
 ) -> Activity:
     """STILL if what changes there is no part of an animal."""
-    cells, edges, repeats = site.cells, sites.edges, beats.evidence > 0
+    # Where the map shows no repeat, a few beats must be nearly convincing to count.
+    repeats = beats.evidence > (0 if site.period_s or guided else _NEARLY)
+    cells, edges = site.cells, sites.edges
     power = maps.in_step(beats.times_s) if repeats else np.maximum(maps.changing - maps.noise, 0)
     shifts = np.sqrt(power / (edges + 0.2 * edges.mean() + 1e-12))
     here, elsewhere = np.percentile(shifts[cells], 80), np.percentile(shifts[sites.textured], 40)
@@ -70,9 +73,10 @@ def activity_at(
         return Activity.BEATING
     spilled = (cv2.dilate(cells.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0) & sites.rim
     if not beats.is_convincing or power[spilled].sum() > 1.5 * power[cells].sum():
-        nearly = site.period_s and beats.evidence > CONVINCING * 2 / 3
+        nearly = site.period_s and beats.evidence > _NEARLY
         return Activity.UNCLEAR if here > _TRACE_PX or nearly else Activity.STILL
     alone = here > max(_ALONE * elsewhere, _TRACE_PX / 2) and beats.evidence > CONVINCING * 5 / 3
+    alone = alone and beats.unevenness < 2 * UNEVEN  # a codec's block flips at random
     # A sway that was not steadied moves every edge about as far.
     beyond = elsewhere * (sites.within(site.window).mean() < 0.5)
     wall = here > max(_WALL_PX, _EVEN * beyond)
@@ -109,24 +113,33 @@ def may_be_erased(footage: Footage) -> bool:
 
 
 def would_show(
-    maps: Maps, sites: Sites, frame_count: int, chance: float, drowned: float, *, erasing: bool
+    maps: Maps,
+    sites: Sites,
+    frame_count: int,
+    chance: float,
+    drowned: float,
+    *,
+    erasing: bool,
+    zoom: float,
 ) -> bool:
     """Whether a faint heart's beat would stand out.
 
-    `chance` and `drowned` are powers that were no beat, and `erasing` is `may_be_erased`.
+    `chance` and `drowned` are powers that were no beat, and `erasing` is `may_be_erased`. The view
+    is `zoom` times as fine as the thumbnails.
     """
     contrast = np.sqrt(np.percentile(sites.edges, 90)) + 1e-9
     changes: Array = np.sqrt(maps.changing[sites.searched])
     noise = np.sqrt(np.median(maps.noise[sites.searched]))
     brevity = (_NOISE_FRAMES / frame_count) ** 0.25
     return not (
-        (
+        sites.may_hide_heart
+        or (
             np.median(changes) > _SLOW * noise
             and np.percentile(changes, 90) > (0 if erasing else _BLOCKS)
         )
-        or noise * brevity > _NOISE * contrast
+        or noise * brevity > _NOISE * contrast * zoom
         or np.sqrt(chance) * max(brevity, 1) > _CHANCE * contrast
-        or np.sqrt(drowned) > _DROWNED * contrast
+        or np.sqrt(drowned) > _DROWNED * contrast * zoom
     )
 
 

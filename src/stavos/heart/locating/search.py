@@ -21,7 +21,7 @@ from stavos.heart.rhythm.alternans import pictures_alternate
 from stavos.heart.rhythm.beats import CLEAR, CONVINCING, NO_BEATS, Beats
 from stavos.heart.rhythm.conduction import chamber_beats
 from stavos.heart.rhythm.patch import PATCH_PX, Patch, Signals
-from stavos.imaging.geometry import Window, compose, invert, reduction, resample
+from stavos.imaging.geometry import Window, compose, invert, reduction, resample, scale_of
 from stavos.imaging.steadying import SteadyView
 from stavos.recordings.footage import Footage
 
@@ -103,7 +103,10 @@ def find_hearts(
 
     if any(map(is_hinted, small)) and not hearts:
         return Activity.UNCLEAR, small[:1]
-    return (Activity.MURKY, []) if activity is Activity.STILL and search.holds_tone() else found
+    murky = verdict is Activity.MURKY and not guide
+    if activity is Activity.STILL and (murky or search.holds_tone()):
+        return Activity.MURKY, []
+    return found
 
 
 class Search:
@@ -167,7 +170,10 @@ class Search:
         if not guide and self._drowned < TWITCH**2 and not (embryo := holds_embryo(self._view)):
             return Activity.MURKY if embryo is None else Activity.EMPTY, []
         count, erasing = int(self._shown.sum()), may_be_erased(self._footage)
-        clear = would_show(self._maps, self._sites, count, chance, self._drowned, erasing=erasing)
+        zoom = self._footage.thumbnail_factor / scale_of(self._to_frame)
+        clear = would_show(
+            self._maps, self._sites, count, chance, self._drowned, erasing=erasing, zoom=zoom
+        )
         return Activity.STILL if clear else Activity.MURKY, []
 
     def _doubtful(self, restless: list[Heart], hearts: list[Heart]) -> list[Heart]:

@@ -38,11 +38,11 @@ class Sites:
     """What repeats comes first. Then comes what only changes, as a very uneven heart does."""
 
     def __init__(
-        self, maps: Maps, view: SteadyView, is_text: Callable[[Window, bool], bool]
+        self, maps: Maps, view: SteadyView, is_text: Callable[[Window, bool], bool | None]
     ) -> None:
         """`is_text` is told a place, and whether the change there is as flat as a line."""
         self._maps, self._is_text = maps, is_text
-        self._readings = 0
+        self._readings = list[bool | None]()
         self._given: Window | None = None
         inside = cv2.erode(
             view.shared_region().astype(np.float32), np.ones((5, 5), np.uint8), borderValue=0
@@ -63,6 +63,11 @@ class Sites:
 
     def close(self, cells: Array) -> None:
         self._open &= ~cells
+
+    @property
+    def may_hide_heart(self) -> bool:
+        """Whether something was left out as text that is not surely text."""
+        return None in self._readings
 
     @property
     def textured(self) -> Array:
@@ -106,8 +111,9 @@ class Sites:
                     Window(x, y, 1).through(reduction(CELL)),
                     _height(layer, y, x) <= 2 * tall,
                 )
-                if self._readings < _MOST_GLYPHS and self._is_text(place, flat):
-                    self._readings += 1
+                text = len(self._readings) < _MOST_GLYPHS and self._is_text(place, flat)
+                if text is not False:
+                    self._readings.append(text)
                     self.real[max(0, y - tall) : y + tall + 1] = False
                     self.close(~self.real)
                     continue

@@ -19,6 +19,7 @@ _EXACT = 0.01
 #: How like ink the change must be, and its least jump as a share of the frame's range: in the
 #: margin, and elsewhere.
 _IN_MARGIN, _ELSEWHERE = (0.8, 0.08), (1.0, 0.2)
+_ONLY_JUST = 0.1
 
 
 def _in_margin(footage: Footage, place: Window) -> bool:
@@ -33,10 +34,11 @@ def keeps_a_clocks_time(footage: Footage, place: Window, times_s: Floats, beats:
     return bool(exact and beats.unevenness < 2 * _EXACT and _in_margin(footage, place))
 
 
-def is_text(footage: Footage, place: Window, frames: Array, flat: bool) -> bool:
+def is_text(footage: Footage, place: Window, frames: Array, flat: bool) -> bool | None:
     """Whether pixels there jump between ink and ground, on and off side by side, with no wall.
 
     A thin, sharp wall does so too. So away from the margins, the change must be `flat` as a line.
+    None if it is only just text, and could be a small, bright heart.
     """
     in_margin = _in_margin(footage, place)
     if not (in_margin or flat):
@@ -64,4 +66,6 @@ def is_text(footage: Footage, place: Window, frames: Array, flat: bool) -> bool:
     if np.square(changes @ predicted_changes(mean)).sum() > 0.6 * np.square(changes).sum():
         return False  # a sharp edge that sways
     inky, least = _IN_MARGIN if in_margin else _ELSEWHERE
-    return bool(two_valued + mixed / 2 > inky and mixed > 0.5 and jump > least)
+    if not ((ink := two_valued + mixed / 2) > inky and mixed > 0.5 and jump > least):
+        return False
+    return True if ink > inky + _ONLY_JUST else None

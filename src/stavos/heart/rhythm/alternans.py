@@ -82,9 +82,9 @@ def _part_alternates(each: Floats, frames_a_beat: float) -> bool | None:
         apart.flat[best] / np.array([trust.flat[best] + 2, beat.flat[best] + 1e-30])
     )
     least, most = max(_IN_A_PART[0], _least(frames_a_beat, _HINT)), _IN_A_PART[1]
-    if errors < _HINT or not least < share < most:
+    if share < least or errors < (_HINT if share < most else _ERRORS):
         return False
-    return True if errors > _SUSPECT else None
+    return True if errors > _SUSPECT and share < most else None
 
 
 def pictures_alternate(

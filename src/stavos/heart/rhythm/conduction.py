@@ -57,10 +57,11 @@ def chamber_beats(
         still = _STILL / fainter * min(1, np.count_nonzero(parts[0]) / _CHAMBER_CELLS) ** 3
         stir = _stir(times_s, slow, ventricle, atrium) if as_clear else np.inf
         # The whole's own count is a second opinion: for a block, or against it.
-        if stir < (_STILL if whole.counts_as(ventricle) else still):
+        seconded = atrial_s == whole.period_s and whole.counts_as(ventricle)
+        if stir < (_STILL if seconded else still):
             overruled = stir > _STILL / 2 and whole.counts_as(atrium)
             return replace(ventricle, in_doubt=ventricle.in_doubt or overruled), atrium
-        if _contradict(ventricle, atrium, whole):
+        if (stir < _STILL and whole.counts_as(ventricle)) or _contradict(ventricle, atrium, whole):
             whole = replace(whole, in_doubt=True)
     return whole, NO_BEATS
 
