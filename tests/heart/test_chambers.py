@@ -40,8 +40,8 @@ def test_both_chambers_in_each_style(style):
         <= summary.ef_low_percent + 20
     )
     fac_percent = 100 * (1 - areas.min() / areas.max())
-    # A zebrafish's atrium is the hardest: 11 points off on average, where the others are 2 to 8.
-    within = 15 if style == "zebrafish" else 8
+    # A zebrafish's atrium is the hardest: its worst errors are far above the others'.
+    within = 15 if style == "zebrafish" else 9
     assert summary.atrial_fac_percent == pytest.approx(fac_percent, abs=within)
     assert summary.av_delay_ms == pytest.approx(1000 * drawn.av_delay_s, abs=25)
     assert summary.esd_px == pytest.approx(

@@ -10,7 +10,7 @@ import stavos
 from stavos.embedded import examine_frames
 from stavos.imaging.geometry import iou, to_grey
 from stavos.outlines.reading import read_outline
-from stavos.phantom.edits import warped_beats, with_noise
+from stavos.phantom.edits import tightly_framed, warped_beats, with_noise
 from stavos.recordings import open_recording
 from stavos.recordings.folder import read_image
 from tests.real import OUTLINED, VIDEOS, outline, reference, video
@@ -89,3 +89,22 @@ def test_a_very_weak_beat_is_not_taken_for_none(data, guided):
 def test_a_healthy_heart_in_heavy_noise_shows_no_sign_of_alternans(data):
     summary = stavos.analyze(with_noise(video("N0072"), 10), fps=15, rhythm_only=True).summary
     assert (summary.status, summary.flags) == ("beating", ())
+
+
+def test_a_heart_that_fills_the_frame_is_followed_as_it_creeps(data):
+    frames = video("N0072")
+    whole, tight = (
+        examine_frames(one).observation.poses.reshape(-1, 2, 3)[..., 2]
+        for one in (frames, tightly_framed(frames, outline("N0072", "ed")[1], 30))
+    )
+    crept = whole[-20] - whole[20]
+    assert np.hypot(*crept) > 15
+    assert tight[-20] - tight[20] == pytest.approx(crept, abs=4)
+
+
+def test_a_very_strong_beat_is_not_taken_for_a_block(data):
+    frame, mask = outline("N0080", "ed")
+    frames, _, truth = warped_beats(video("N0080")[frame], mask, 70)
+    summary = examine_frames(frames, guide=(0, mask)).summary
+    assert summary.flags == ()
+    assert summary.ef_percent == pytest.approx(truth, abs=3)

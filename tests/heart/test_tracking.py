@@ -1,14 +1,16 @@
 from dataclasses import replace
 from functools import partial
 
+import cv2
 import numpy as np
 import pytest
 
 import stavos
 from stavos.embedded import LocalStages
 from stavos.errors import CancelledError, InputError
+from stavos.heart.passes import nearness
 from stavos.heart.tracking import propagate
-from stavos.imaging.geometry import iou
+from stavos.imaging.geometry import iou, signed_distance
 from stavos.networks.backend import LocalBackend, Models
 from stavos.networks.loading import load_model
 from stavos.networks.paths import WEIGHTS
@@ -104,3 +106,16 @@ def test_workers_that_share_one_model_get_their_own_results(small_video):
     assert efs == [
         (fps, pytest.approx(analyze(fps=fps).summary.ef_percent, abs=0.1)) for fps in (15, 20)
     ]
+
+
+def test_what_lies_far_from_the_chamber_does_not_move_its_outline(crops):
+    crop, model = crops[0], load_model()
+    far = (
+        cv2.dilate(nearness(signed_distance(crop.guide_mask / np.float32(255))), np.ones((5, 5)))
+        == 0
+    )
+    frames = crop.frames.copy()
+    frames[:, far] = np.random.default_rng(0).integers(256, size=(len(frames), far.sum(), 1))
+    plain, scrambled = propagate(model, [crop, replace(crop, frames=frames)])
+    assert far.mean() > 0.1
+    assert iou(plain.masks > 127, scrambled.masks > 127) > 0.998

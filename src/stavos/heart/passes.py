@@ -15,6 +15,15 @@ from stavos.imaging.same_phase import Mixing
 Tensor = Any
 Tensors = Sequence[Tensor]
 
+#: Shares of the crop's side beyond the guide's outline, between which the picture fades out.
+_FADING = 0.08, 0.19
+
+
+def nearness(distance: Floats) -> Array:
+    """From `signed_distance`: 255 on the guide's chamber and around it, and 0 far away."""
+    share = np.interp(-distance / len(distance), _FADING, (1, 0))
+    return np.asarray(255.5 * share**2 * (3 - 2 * share), np.uint8)
+
 
 class Model(Protocol):
     """The three graphs of `stavos.networks.graphs`, and what is done to images around them."""
@@ -23,8 +32,8 @@ class Model(Protocol):
     in_colour: bool
     #: Whether it was trained on frames averaged with those of the same phase in other beats.
     averages_same_phase: bool
-    #: Whether each frame comes with the clip's mean picture, as a last channel.
-    sees_mean: bool
+    #: Whether each frame comes with two more channels: the clip's mean picture, and `nearness`.
+    sees_context: bool
     takes_any_size: bool
     trained_on: tuple[str, ...]
     sha256: str
@@ -55,11 +64,11 @@ class Pass:
     #: From the view's pixels to the crop's.
     view: Floats | None
     frames: Array
-    #: Of those frames; and, with one row each, the guide, its signed distance and the clip's mean.
+    #: Of those frames; and, with one row each, the guide, its signed distance and its context.
     pictures: Tensor
     guide: Tensor
     distance: Tensor
-    mean: Tensor = None
+    context: Tensor = None
     #: For each frame, once the pass has run. The masks are turned back.
     masks: Tensor = None
     confidence: Any = None
@@ -77,12 +86,12 @@ def run_passes(model: Model, check: Callable[[], None], passes: list[Pass]) -> N
     def of_all(name: str) -> Tensor:
         return model.join([getattr(one, name) for one in passes])
 
-    means = turned(of_all("mean"), views, everyone) if model.sees_mean else None
+    contexts = turned(of_all("context"), views, everyone) if model.sees_context else None
 
     def encoded(pictures: Tensor, owners: Array) -> Tensors:
         seen = turned(pictures, views, owners)
         return model.encode(
-            seen if means is None else model.join([seen, means[model.upload(owners)]], -1)
+            seen if contexts is None else model.join([seen, contexts[model.upload(owners)]], -1)
         )
 
     scales = np.array([scale_of(one) for one in views] or [1], np.float32).reshape(-1, 1, 1)

@@ -12,7 +12,7 @@ from stavos.imaging.geometry import Window, compose, invert, scale_of
 from stavos.imaging.jpeg import to_jpeg
 from stavos.recordings.footage import Footage
 
-PREVIEW_ZOOM = 1.4
+PREVIEW_ZOOM = 1.55
 #: A GIF shows this much of a recording, at no more frames a second than browsers play.
 MEDIA_S, _MEDIA_FPS = 30.0, 25.0
 #: The page shows two beats, and a stretch around so many events, each in at most so many frames.
@@ -82,8 +82,8 @@ def _whole_heart(observation: Observation) -> Window:
         one[:6].reshape(2, 3) for one in (observation.poses, observation.atrium_poses)
     )
     inner = compose(invert(ventricle), atrium)
-    half = 0.42 * scale_of(inner)
-    low, high = np.minimum(inner[:, 2] - half, -0.42), np.maximum(inner[:, 2] + half, 0.42)
+    half = 0.46 * scale_of(inner)
+    low, high = np.minimum(inner[:, 2] - half, -0.46), np.maximum(inner[:, 2] + half, 0.46)
     x, y = ((low + high) / 2).tolist()
     return Window(x, y, max(PREVIEW_ZOOM, float((high - low).max())))
 

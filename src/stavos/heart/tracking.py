@@ -11,7 +11,7 @@ import numpy as np
 from stavos.arrays import Array, Floats
 from stavos.errors import InputError
 from stavos.heart.observation import TRACKED, Crop, Tracking
-from stavos.heart.passes import Model, Pass, Tensor, run_passes
+from stavos.heart.passes import Model, Pass, Tensor, nearness, run_passes
 from stavos.imaging.geometry import VIEWS, signed_distance, turn
 from stavos.imaging.same_phase import Mixing, SamePhase
 from stavos.imaging.thinning import Thinned
@@ -47,8 +47,12 @@ class _Plan:
         self._model, self._crop, self._returns = model, crop, list[Pass]()
         self._thinned = Thinned(crop.frames, crop.guide_frame, stride, crop.blurred)
         frames, start = self._thinned.frames, self._thinned.kept
-        self._frames, distance = model.upload(frames), self._distance(crop.guide_mask)
-        self._same_phase = SamePhase(frames) if model.averages_same_phase else None
+        self._frames, distance = (
+            model.upload(frames),
+            signed_distance(crop.guide_mask / np.float32(255)),
+        )
+        self._near, distance = nearness(distance), model.upload(distance[None])
+        self._same_phase = SamePhase(frames, self._near) if model.averages_same_phase else None
         if self._same_phase:
             passes = self._dealt(self._same_phase, distance)
         else:
@@ -76,11 +80,16 @@ class _Plan:
         needed = np.sort(visited)
         mixings = same_phase.guide(start), whole, *same_phase.average(needed)
         means = self._model.mix(mixings, self._frames)
-        guide, mean, pictures, passes = means[:1], means[1:2], means[2:], []
+        guide, pictures, passes = means[:1], means[2:], []
+        context = self._model.join(
+            [means[1:2], self._model.upload(self._near[None, ..., None])], -1
+        )
         for number in range(self._views):
             own = np.sort(visited[number :: self._views]) if count else needed
             shown = self._rows(pictures, np.searchsorted(needed, own)) if count else pictures
-            passes.append(Pass(_view(number, mean.shape[1]), own, shown, guide, distance, mean))
+            passes.append(
+                Pass(_view(number, len(self._near)), own, shown, guide, distance, context)
+            )
         return passes
 
     def settle(self) -> list[Pass]:
@@ -112,7 +121,9 @@ class _Plan:
             picture = model.mix([self._same_phase.guide(emptiest)], self._frames)
             distance, out = self._distance(masks[emptiest]), self.passes[0]
             self._returns = [
-                Pass(_view(number, len(guide)), known[:1], out.guide, picture, distance, out.mean)
+                Pass(
+                    _view(number, len(guide)), known[:1], out.guide, picture, distance, out.context
+                )
                 for number in range(VIEWS // 2)
             ]
         return self._returns

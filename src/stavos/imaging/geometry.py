@@ -13,7 +13,7 @@ import numpy as np
 from stavos.arrays import Array, Floats
 
 #: A crop's side in ventricle diameters: room for a guide drawn at end-systole to fill.
-CROP_DIAMETERS = 2.1
+CROP_DIAMETERS = 1.9
 #: How far pixel centres move when an image is halved.
 _HALF_PIXEL = np.array([[0, 0, 0.25], [0, 0, 0.25]])
 
@@ -84,14 +84,19 @@ def to_grey(image: Array) -> Array:
     return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
 
 
+def _span(low: float, high: float, limit: int) -> tuple[int, int]:
+    """The start and stop of the pixels that cover this, among `limit`; never empty."""
+    start = min(max(math.floor(low), 0), limit - 1)
+    return start, min(max(math.ceil(high) + 1, start + 1), limit)
+
+
 def _bounds(placement: Floats, size_px: int, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
     """Left, top, right and bottom of a crop in a frame, with a margin; never empty."""
     reach, bounds = size_px / 2 + 2, []
     for (along_x, along_y, origin), limit in zip(placement.tolist(), shape[1::-1], strict=True):
         middle = origin + (along_x + along_y) * (size_px - 1) / 2
         half = (abs(along_x) + abs(along_y)) * reach
-        low = min(max(math.floor(middle - half), 0), limit - 1)
-        bounds.append((low, min(max(math.ceil(middle + half) + 1, low + 1), limit)))
+        bounds.append(_span(middle - half, middle + half, limit))
     (left, right), (top, bottom) = bounds
     return left, top, right, bottom
 
@@ -101,11 +106,11 @@ def cut(image: Array, placement: Floats, size_px: int, *, grey: bool = False) ->
     left, top, right, bottom = _bounds(placement, size_px, image.shape)
     part = image[top:bottom, left:right]
     part = to_grey(part) if grey else part
-    local = placement - np.array([[0, 0, left], [0, 0, top]])
-    while scale_of(local) >= 2 and min(part.shape[:2]) >= 2:
-        part, local = shrink(part, 2), local / 2 - _HALF_PIXEL
-    if scale_of(local) > 1.2:
-        part = cv2.GaussianBlur(part, (3, 3), 0.4 * scale_of(local))
+    local, scale = placement - np.array([[0.0, 0, left], [0, 0, top]]), scale_of(placement)
+    while scale >= 2 and min(part.shape[:2]) >= 2:
+        part, local, scale = shrink(part, 2), local / 2 - _HALF_PIXEL, scale / 2
+    if scale > 1.2:
+        part = cv2.GaussianBlur(part, (3, 3), 0.4 * scale)
     return resample(part, local, size_px)
 
 
@@ -117,16 +122,22 @@ def resample(image: Array, placement: Floats, size_px: int) -> Array:
     )
 
 
-def paste_rows(crop: Array, placement: Floats, shape: tuple[int, int]) -> tuple[int, Array]:
-    """The rows of `paste` that the mask reaches, and the number of the first."""
+def paste_rows(
+    crop: Array, placement: Floats, shape: tuple[int, int], strip: int = 1
+) -> tuple[int, Array]:
+    """The strips of rows of `paste` that the mask reaches, and the number of their first row."""
     x, y, wide, tall = cv2.boundingRect((crop > 127).view(np.uint8))
-    filled = compose(placement, np.array([[1, 0, x], [0, 1, y]], float))
-    left, top, right, bottom = _bounds(filled, max(wide, tall), shape)
+    corners = placement @ [[x - 1, x + wide] * 2, [y - 1] * 2 + [y + tall] * 2, [1] * 4]
+    (left, right), (top, bottom) = (
+        _span(min(along), max(along), limit)
+        for along, limit in zip(corners.tolist(), shape[::-1], strict=True)
+    )
     local = placement - np.array([[0, 0, left], [0, 0, top]])
     part = cv2.warpAffine(crop, local, (right - left, bottom - top), flags=cv2.INTER_LINEAR)
-    rows = np.zeros((bottom - top, shape[1]), np.uint8)
-    rows[:, left:right] = cv2.threshold(part, 127, 255, cv2.THRESH_BINARY)[1]
-    return top, rows
+    first = top - top % strip
+    rows = np.zeros((min(bottom + -bottom % strip, shape[0]) - first, shape[1]), np.uint8)
+    cv2.threshold(part, 127, 255, cv2.THRESH_BINARY, rows[top - first : bottom - first, left:right])
+    return first, rows
 
 
 def paste(crop: Array, placement: Floats, shape: tuple[int, int]) -> Array:
@@ -140,7 +151,7 @@ def axes(mask: Array, stretch: Floats | None = None) -> tuple[float, float]:
 
     `stretch` is 2 x 2, and takes the mask's pixels to the units wanted.
     """
-    moments = cv2.moments(mask.astype(np.float32))
+    moments = cv2.moments(mask if mask.dtype == np.uint8 else mask.astype(np.float32))
     if moments["m00"] <= 0:
         return 0.0, 0.0
     second = np.array([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]])
@@ -193,6 +204,20 @@ def turn(angle: float) -> Floats:
 def pixel_grid(height: int, width: int) -> tuple[Array, Array]:
     y, x = np.mgrid[:height, :width].astype(np.float32)
     return x, y
+
+
+def within_frame(placement: Floats, size_px: int, shape: tuple[int, int]) -> tuple[int, int, int]:
+    """Left, top and side of a square that holds as much of a crop as lies within a frame."""
+    corners = invert(placement) @ [[0, shape[1]] * 2, [0, 0, shape[0], shape[0]], [1] * 4]
+    (left, right), (top, bottom) = (_span(one.min() - 2, one.max() + 2, size_px) for one in corners)
+    side = max(right - left, bottom - top)
+    return min(left, size_px - side), min(top, size_px - side), side
+
+
+def covered(placement: Floats, size_px: int, shape: tuple[int, ...]) -> Array:
+    """Which of a crop's pixels lie within a frame of this shape."""
+    x, y = transform(placement, *pixel_grid(size_px, size_px))
+    return np.asarray((x > -1) & (x < shape[1]) & (y > -1) & (y < shape[0]))
 
 
 def sample(image: Array, x: Array, y: Array, border: int = cv2.BORDER_REPLICATE) -> Array:

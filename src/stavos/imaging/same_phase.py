@@ -29,11 +29,17 @@ _REPRESENTED = 0.12
 _PICTURES, _GUIDE, _MASKS = (6, 0.06), (16, 0.04), (12, 0.12)
 
 
-def appearances(frames: Array) -> Array:
-    """A row for each frame: its small picture, free of the lamp, less the mean of all."""
+def appearances(frames: Array, weights: Array | None = None) -> Array:
+    """A row for each frame: its small picture, free of the lamp, less the mean of all.
+
+    `weights` is S x S and uint8: how much each pixel counts.
+    """
     column, size = frames.reshape(-1, *frames.shape[2:]), (_COMPARED_PX, _COMPARED_PX * len(frames))
     pictures = cv2.resize(column, size, interpolation=cv2.INTER_AREA)
     pictures = pictures.reshape(len(frames), -1).astype(np.float32)
+    if weights is not None:
+        small = cv2.resize(weights, size[:1] * 2, interpolation=cv2.INTER_AREA)
+        pictures *= np.repeat(small, pictures.shape[1] // small.size) / np.float32(255)
     pictures /= pictures.mean(1, keepdims=True) + 1
     return np.asarray(pictures - pictures.mean(0))
 
@@ -57,17 +63,21 @@ def mix(mixings: Iterable[Mixing], images: Array) -> Array:
     """From uint8 images to uint8 images."""
     rows = images.reshape(len(images), -1)
     parts = (weights @ rows[sources].astype(np.float32) for weights, sources in mixings)
-    mixed = np.concatenate([one.clip(0, 255, one).round(out=one).astype(np.uint8) for one in parts])
+    mixed = np.concatenate(
+        [cv2.convertScaleAbs(np.maximum(one, 0, out=one)) for one in parts if len(one)]
+    )
     return mixed.reshape(-1, *images.shape[1:])
 
 
 class SamePhase:
     """Found once in a clip's frames. It gives the mixings for those frames or for their masks."""
 
-    def __init__(self, frames: Array, region: slice = np.s_[:]) -> None:
-        """`frames` is T x S x S (x C). Only the rows and columns in `region` are compared."""
+    def __init__(self, frames: Array, weights: Array | None = None) -> None:
+        """`frames` is T x S x S (x C). They are compared by their `appearances`."""
         numbers = np.array_split(np.arange(len(frames)), -(-len(frames) // _BLOCK_FRAMES))
-        self._blocks = [_Block(frames, some, region) for some in numbers]
+        self._blocks = [
+            _Block(appearances(frames[some[0] : some[-1] + 1], weights), some) for some in numbers
+        ]
 
     def average(self, wanted: Array | None = None) -> list[Mixing]:
         """The mean for each frame, or for those at the rising `wanted`."""
@@ -107,9 +117,8 @@ def _of_used(weights: Array, sources: Array) -> Mixing:
 class _Block:
     """Frames in a row, among which those of the same phase are sought."""
 
-    def __init__(self, frames: Array, numbers: Array, region: slice) -> None:
+    def __init__(self, pictures: Array, numbers: Array) -> None:
         self.numbers = numbers
-        pictures = appearances(frames[numbers[0] : numbers[-1] + 1, region, region])
         products = (pictures @ pictures.T).astype(float)
         apart = np.diag(products)[:, None] + np.diag(products) - 2 * products
         # Noise keeps even the most alike apart. Left in, it would stop the averaging that it needs.

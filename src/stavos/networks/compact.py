@@ -6,7 +6,8 @@ motion whatever the heart's health, keeps the guide's convention, and cannot dri
 
 A larva is clear, so skin that lies still shows through the wall that moves, and would hold the
 outline back. The network therefore follows two layers: the frame, and the frame less the clip's
-mean picture, from which all that lies still is gone.
+mean picture, from which all that lies still is gone. Both fade out a little beyond the guide's
+outline, so that neither the other chamber nor the frame's edge can sway the result.
 """
 
 import torch
@@ -25,17 +26,17 @@ _EDGE_SLOPE = 3.0
 
 class Compact(Stavos):
     kind = "compact-2"
-    crop_px = 96
+    crop_px = 80
     # Grey alone: colour cameras and grey ones get the same outline, and red blood cannot lead it.
     in_colour = False
     averages_same_phase = True
-    sees_mean = True
+    sees_context = True
     sharpening = 1.0
 
     def __init__(self) -> None:
         super().__init__()
         self.encoder = MobileNet().requires_grad_(False)
-        self._layers = layers = 1 + self.sees_mean
+        self._layers = layers = 1 + self.sees_context
         self.detail = nn.Conv2d(layers, 8 * layers, 6, 2, 2)
         with torch.no_grad():  # each layer's texture starts from that layer alone
             self.detail.weight[:4] *= torch.eye(layers).repeat_interleave(4 // layers, 0)[
@@ -60,12 +61,16 @@ class Compact(Stavos):
 
     def encode(self, frames: Tensor) -> Tensors:
         grey = frames.permute(0, 3, 1, 2).float()
+        if self.sees_context:
+            grey, near = grey[:, :2], grey[:, 2:] / 255
+            level = (grey * near).sum((2, 3), keepdim=True) / (near.sum((2, 3), keepdim=True) + 1)
+            grey = level + near * (grey - level)
         shade = functional.avg_pool2d(grey[:, :1], 4)
         shade = (shade / (shade.mean((2, 3), keepdim=True) + 1) + 0.15).log()
         grey = grey - grey.mean((2, 3), keepdim=True)
         grey = grey / (grey[:, :1].square().mean((2, 3), keepdim=True) + 1).sqrt()
         tap4, tap8, tap16 = (0.25 * tap for tap in self.encoder(grey[:, :1]))
-        if self.sees_mean:
+        if self.sees_context:
             grey = torch.cat([grey[:, :1], grey[:, :1] - grey[:, 1:]], 1)
         # The wall is faint beside an eye or an oil drop, so fine detail is scaled by its
         # neighbourhood's contrast.
@@ -153,4 +158,5 @@ class OneLayer(Compact):
     """The network in model folders of format 1."""
 
     kind = "compact"
-    sees_mean = False
+    crop_px = 96
+    sees_context = False

@@ -32,7 +32,7 @@ class OnnxModel:
         self.crop_px = int(self._encode.metadata["crop_px"])
         self.in_colour = self._encode.metadata["in_colour"] == "True"
         self.averages_same_phase = self._encode.metadata["averages_twins"] == "True"
-        self.sees_mean = self._encode.metadata.get("sees_mean") == "True"
+        self.sees_context = self._encode.metadata.get("sees_context") == "True"
         self.trained_on = tuple(json.loads(self._encode.metadata.get("trained_on", "[]")))
         self.sha256 = self._encode.metadata["weights_sha256"]
 

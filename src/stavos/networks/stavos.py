@@ -31,8 +31,8 @@ class Stavos(nn.Module):
     crop_px: ClassVar[int]
     in_colour: ClassVar[bool]
     averages_same_phase: ClassVar[bool] = False
-    #: Whether each frame comes with the clip's mean picture, as a last channel.
-    sees_mean: ClassVar[bool] = False
+    #: See `stavos.heart.passes.Model`.
+    sees_context: ClassVar[bool] = False
     #: The factor on the logits of the mask that updates the templates.
     sharpening: ClassVar[float]
     takes_any_size: ClassVar[bool] = False

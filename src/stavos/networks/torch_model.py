@@ -38,7 +38,10 @@ class TorchModel:
         self._graphs = graphs(network)
         self.crop_px, self.in_colour = network.crop_px, network.in_colour
         self._replays, self._replaying = dict[tuple[str, int], Replayed](), threading.Lock()
-        self.averages_same_phase, self.sees_mean = network.averages_same_phase, network.sees_mean
+        self.averages_same_phase, self.sees_context = (
+            network.averages_same_phase,
+            network.sees_context,
+        )
         self.takes_any_size, self.trained_on = network.takes_any_size, network.trained_on
         self.sha256 = sha256_of([weights])
         self.batch_frames = max(2, _BATCH_PIXELS[device] // self.crop_px**2)

@@ -10,7 +10,14 @@ import numpy as np
 
 from stavos.arrays import Array, Floats
 from stavos.errors import InputError
-from stavos.imaging.geometry import compose, cut, invert, reduction, scale_of, shrink, to_grey
+from stavos.imaging.geometry import (
+    compose,
+    cut,
+    reduction,
+    scale_of,
+    shrink,
+    to_grey,
+)
 from stavos.recordings.names import readable
 from stavos.recordings.recording import Recording, check_size
 
@@ -184,18 +191,23 @@ class Footage:
             pairs = zip(self._full(indexes), indexes, strict=True)
             pieces = (cut(one, placements[index], size_px, grey=grey) for one, index in pairs)
         else:
-            pieces = (self.piece(index, placements[index], size_px, grey) for index in indexes)
+            source, inner = self._cached(placements)
+            pieces = (cut(source[index], inner[index], size_px, grey=grey) for index in indexes)
         crops = self.to_bytes(np.stack(list(pieces)))
         return crops if grey or self.in_colour else np.repeat(crops[..., None], 3, -1)
 
     def piece(self, index: int, placement: Floats, size_px: int, grey: bool = False) -> Array:
         """One crop from the cache, in the file's own number type and colours."""
-        small = bool(self._small) and scale_of(placement) >= self.thumbnail_factor
+        source, inner = self._cached(placement[None])
+        return cut(source[index], inner[0], size_px, grey=grey)
+
+    def _cached(self, placements: Floats) -> tuple[list[Array], Floats]:
+        """The smallest frames that will do for these crops, and their placements there."""
+        small = bool(self._small) and scale_of(placements[0]) >= self.thumbnail_factor
         source, factor = (
             (self._small, self.thumbnail_factor) if small else (self._cache, self._reduced)
         )
-        inner = placement if factor == 1 else compose(invert(reduction(factor)), placement)
-        return cut(source[index], inner, size_px, grey=grey)
+        return source, compose(reduction(1 / factor), placements)
 
     def exposure(self, pixels: Array) -> Callable[[Array], Array]:
         """A scaling to uint8 by these images' brightest, so that exposure and depth drop out."""

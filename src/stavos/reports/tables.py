@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from io import BytesIO
 
-import cv2
 import numpy as np
 import tifffile
 
@@ -82,26 +81,19 @@ def masks_file(heart: Examined, chamber: str) -> File:
     observation, tracking, fps = heart.observation, heart.trackings.get(chamber), heart.summary.fps
     height, width = observation.height_px, observation.width_px
     starts = range(0, height, _STRIP_ROWS)
-    blank = {rows: _deflated(bytes(rows * width)) for rows in (_STRIP_ROWS, height - starts[-1])}
+    blanks = [_deflated(bytes(min(_STRIP_ROWS, height - start) * width)) for start in starts]
 
     def strips() -> Iterator[bytes]:
         if tracking is None:
             for _ in observation.times_s:
-                yield from (blank[min(_STRIP_ROWS, height - start)] for start in starts)
+                yield from blanks
             return
         placements = observation.placements(tracking.masks.shape[1], chamber)
         for mask, placement in zip(tracking.masks, placements, strict=True):
-            top, rows = paste_rows(mask, placement, (height, width))
-            _, above, _, tall = cv2.boundingRect(rows)
-            for start in starts:
-                count = min(_STRIP_ROWS, height - start)
-                if tall and start - tall < top + above < start + count:
-                    strip, offset = np.zeros((count, width), np.uint8), top - start
-                    reached = rows[max(-offset, 0) : count - offset]
-                    strip[max(offset, 0) :][: len(reached)] = reached
-                    yield _deflated(strip.data)
-                else:
-                    yield blank[count]
+            top, rows = paste_rows(mask, placement, (height, width), _STRIP_ROWS)
+            for start, empty in zip(starts, blanks, strict=True):
+                reached = top <= start < top + len(rows)
+                yield _deflated(rows[start - top :][:_STRIP_ROWS].data) if reached else empty
 
     content, scale = BytesIO(), 1 / (observation.um_per_px or 1)
     metadata = {"axes": "TYX", "finterval": 1 / (fps or 1)}

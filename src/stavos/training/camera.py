@@ -53,15 +53,26 @@ def coarser(rng: np.random.Generator, frames: Array) -> Array:
     return np.asarray(np.clip(enlarged + 0.5, 0, 255), np.uint8).reshape(frames.shape)
 
 
-def tight_frame(rng: np.random.Generator, chamber: Array, angle: float) -> tuple[Array, Array]:
-    """Where each pixel looks if the frame ends close to this mask, and its edge is repeated."""
-    turned = np.column_stack([turn(angle), np.zeros(2)])
-    axes, inside = transform(turned, *pixel_grid(*chamber.shape)), chamber > 0.5
+def tight_frames(
+    rng: np.random.Generator, chamber: Array, angle: float, count: int = 1
+) -> list[tuple[Array, Array]]:
+    """Where each pixel looks if the frame ends close to this mask, and its edge is repeated.
+
+    Around a heart that creeps, the edge lies elsewhere in each of `count` frames.
+    """
+    grid, inside = pixel_grid(*chamber.shape), chamber > 0.5
     if not inside.any():
-        return pixel_grid(*chamber.shape)
-    margins = np.sqrt(inside.sum() / np.pi) * (0.1 + rng.exponential(0.8, (2, 2)))
-    x, y = (
-        axis.clip(axis[inside].min() - before, axis[inside].max() + after)
-        for axis, (before, after) in zip(axes, margins.tolist(), strict=True)
+        return [grid] * count
+    axes = transform(np.column_stack([turn(angle), np.zeros(2)]), *grid)
+    back, radius = np.column_stack([turn(-angle), np.zeros(2)]), np.sqrt(inside.sum() / np.pi)
+    margins = 0.1 + rng.exponential(0.8 if count == 1 else 0.5, (2, 2))
+    creep = rng.normal(0, 0.4, (2, 1)) * [1, -1] * (rng.random() < 0.5)
+    ends = np.array([(axis[inside].min(), axis[inside].max()) for axis in axes])
+    limits = (
+        ends + radius * np.maximum(margins + share * creep, 0.05) * [-1, 1]
+        for share in rng.uniform(-0.5, 0.5, count)
     )
-    return transform(np.column_stack([turn(-angle), np.zeros(2)]), x, y)
+    return [
+        transform(back, axes[0].clip(*across), axes[1].clip(*down))
+        for across, down in (one.tolist() for one in limits)
+    ]

@@ -10,12 +10,14 @@ import cv2
 import numpy as np
 
 from stavos.arrays import Array, Floats
+from stavos.heart.passes import nearness
 from stavos.imaging.geometry import (
     CROP_DIAMETERS,
     compose,
     invert,
     pixel_grid,
     sample,
+    signed_distance,
     to_grey,
     transform,
     turn,
@@ -24,7 +26,7 @@ from stavos.imaging.same_phase import Mixing, SamePhase, mix
 from stavos.imaging.sharpness import sta_score
 from stavos.phantom.scene import Scene, noise
 from stavos.phantom.timing import Cycle
-from stavos.training.camera import coarser, other_camera, other_grey, tight_frame
+from stavos.training.camera import coarser, other_camera, other_grey, tight_frames
 from stavos.training.labelled import WINDOW_DIAMETERS, WINDOW_PX, Sequence
 
 _STORED_PX_PER_RADIUS = WINDOW_PX / (2 * WINDOW_DIAMETERS)
@@ -91,13 +93,13 @@ class ClipMaker:
         recipe: Recipe,
         size_px: int,
         in_colour: bool,
-        with_mean: bool,
+        with_context: bool,
     ) -> None:
         self.sequences, self.recipe, self.size_px = sequences, recipe, size_px
-        self._in_colour, self._with_mean = in_colour, with_mean
+        self._in_colour, self._with_context = in_colour, with_context
         self._grid = pixel_grid(size_px, size_px)
         self._averaged = [
-            mix(SamePhase(one.frames, _HEART).average(), one.frames) for one in sequences
+            mix(SamePhase(one.frames[:, _HEART, _HEART]).average(), one.frames) for one in sequences
         ]
 
     def __call__(self, rng: np.random.Generator, scenes: list[Scene]) -> Clip:
@@ -120,16 +122,18 @@ class ClipMaker:
         frames = frames if self._in_colour else other_grey(rng, frames)
         frames = other_camera(rng, frames)
         frames = coarser(rng, frames) if rng.random() < 0.3 else frames
-        if rng.random() < 0.15:
-            places = tight_frame(rng, clip.masks.max(0), rng.uniform(0, 7))
-            frames = np.stack([sample(one, *places) for one in frames]).reshape(frames.shape)
+        if rng.random() < 0.3:
+            views = tight_frames(rng, clip.masks.max(0), rng.uniform(0, 7), len(frames))
+            cut = [sample(one, *places) for one, places in zip(frames, views, strict=True)]
+            frames = np.stack(cut).reshape(frames.shape)
         # The finder tells bright from dark, and now and then wrongly.
         negated = clip.bright != (rng.random() < (0.15 if clip.bright else 0.04))
         frames = 255 - frames if negated else frames
-        if self._with_mean:
+        if self._with_context:
             weights = rng.dirichlet(np.where(spoiled, 0.1, 4), 1).astype(np.float32)
             mean = mix([Mixing(weights, np.arange(len(frames)))], frames)
-            frames = np.concatenate([frames, np.broadcast_to(mean, frames.shape)], -1)
+            near = nearness(signed_distance(clip.masks[0]))[..., None]
+            frames = np.concatenate(np.broadcast_arrays(frames, mean, near), -1)
         return replace(clip, frames=frames, spoiled=spoiled)
 
     def _view(self, rng: np.random.Generator, centre: Floats, radius: float) -> Floats:

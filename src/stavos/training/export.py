@@ -56,7 +56,7 @@ def model_files(network: Stavos) -> list[File]:
     """A model's folder: the weights for PyTorch, and the three graphs."""
     weights = weights_bytes(network, kind=network.kind, trained_on=json.dumps(network.trained_on))
     modules, size = graphs(network), network.crop_px
-    channels = (3 if network.in_colour else 1) * (1 + network.sees_mean)
+    channels = (3 if network.in_colour else 1) + 2 * network.sees_context
     frames = torch.zeros((3, size, size, channels), dtype=torch.uint8)
     with torch.no_grad():
         features = network.encode(frames)
@@ -67,7 +67,7 @@ def model_files(network: Stavos) -> list[File]:
         "crop_px": str(size),
         "in_colour": str(network.in_colour),
         "averages_twins": str(network.averages_same_phase),
-        "sees_mean": str(network.sees_mean),
+        "sees_context": str(network.sees_context),
         "trained_on": json.dumps(network.trained_on),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }

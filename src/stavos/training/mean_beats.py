@@ -17,7 +17,7 @@ from stavos.heart.chambers.mean_beat import (
 from stavos.imaging.geometry import Window, pixel_grid, sample, shrink, transform, turn
 from stavos.phantom.scene import Scene, noise
 from stavos.phantom.timing import Cycle
-from stavos.training.camera import other_camera, other_grey, tight_frame
+from stavos.training.camera import other_camera, other_grey, tight_frames
 from stavos.training.labelled import WINDOW_DIAMETERS, WINDOW_PX, Sequence, cycles_in
 
 #: Both chambers empty as fast as they fill, which leaves their looks to tell them apart.
@@ -222,7 +222,7 @@ def augmented(rng: np.random.Generator, beat: MeanBeat, other: MeanBeat) -> Exam
         frames = grey + (frames - grey) * np.float32(rng.uniform(0.4, 1.5)) if tinted else grey
     seen = other_camera(rng, frames, grain=0.35)
     if rng.random() < 0.2:
-        x, y = tight_frame(rng, masks[0], 0)
+        ((x, y),) = tight_frames(rng, masks[0], 0)
         seen = np.stack([sample(one, x, y) for one in seen]).reshape(seen.shape)
         masks *= (np.stack([x, y]) == pixel_grid(*x.shape)).all(0)
     negative = rng.random() < (0.03 if beat.bright else 0.1)

@@ -30,7 +30,7 @@ _NEW: dict[str, type[Stavos]] = {"new-compact": Compact, "new-paper": Paper}
 _MUON = partial(Schedule, weight_decay=0.05, muon=True)
 #: The first stage dwells on exact truths. The second alone sees every recording.
 _SEGMENTER_STAGES = (
-    (SHIPPED, _MUON(7000, 3e-3)),
+    (SHIPPED, _MUON(14000, 3e-3)),
     (replace(SHIPPED, phantom=0.48, warped=0.24), _MUON(300, 4e-4, seed=1)),
 )
 _FINDER_STAGES = _MUON(11000, 5e-3), _MUON(600, 1.2e-3, seed=1)

@@ -32,7 +32,7 @@ def train_segmenter(
     checkpoint: Path,
     profiles: list[Floats] | None = None,
 ) -> None:
-    make = ClipMaker(sequences, recipe, network.crop_px, network.in_colour, network.sees_mean)
+    make = ClipMaker(sequences, recipe, network.crop_px, network.in_colour, network.sees_context)
     count = 1 + IN_A_ROW * recipe.batch // _CLIPS_A_SCENE
 
     @lru_cache(1)

@@ -12,10 +12,10 @@ from stavos.heart.chambers.naming import Wall
 from stavos.heart.observation import TRACKED, Crop, Observation, Tracking
 from stavos.imaging.geometry import (
     compose,
+    covered,
     cut,
     invert,
     largest_blob,
-    pixel_grid,
     to_grey,
     transform,
 )
@@ -64,7 +64,7 @@ def _fullest_frames(astray: Floats, signal: Floats) -> Array:
     """
     near = np.flatnonzero(astray <= max(1.25, float(astray.min())))
     fullness = np.nan_to_num(signal - np.nanmean(signal))
-    fullness *= np.sign(fullness[near].sum()) or 1
+    fullness *= np.sign(fullness[near] @ np.exp(-4 * astray[near] ** 2)) or 1
     beats = np.split(near, np.flatnonzero(np.diff(near) > 1) + 1)
     best = np.array([frames[fullness[frames].argmax()] for frames in beats])
     return np.asarray(best[fullness[best] >= np.percentile(fullness[best], 40)])
@@ -80,8 +80,7 @@ def as_coverage(probability: Array) -> Array:
 
 def coverage_of(mask: Array, placement: Floats, size_px: int) -> Array:
     """A whole frame's booleans in a crop, from 0 to 255, and 0 beyond the frame."""
-    x, y = transform(placement, *pixel_grid(size_px, size_px))
-    inside = (x > -1) & (x < mask.shape[1]) & (y > -1) & (y < mask.shape[0])
+    inside = covered(placement, size_px, mask.shape)
     return np.asarray(cut(255 * mask.view(np.uint8), placement, size_px) * inside)
 
 

@@ -10,6 +10,7 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 
 from stavos.arrays import Floats
+from stavos.heart.chambers.creep import followed
 from stavos.heart.chambers.finder import Chambers, Finder, Reading
 from stavos.heart.chambers.focus import blurred_frames
 from stavos.heart.chambers.guide_choice import (
@@ -89,6 +90,8 @@ class Guides:
             )
             sharp = np.interp(cycles.mean(1), times_s, self._blurred) == 0
             self._cycles = cycles[sharp] if sharp.any() else cycles
+            self._motions = followed(footage, times_s, heart, self._cycles)
+            self._heart = replace(heart, motions=self._motions)
             self._progress = cycle_progress(times_s, self._cycles)
             longest_s = min(1 / _ENOUGH_FPS, heart.ventricle.period_s / _ENOUGH_FRAMES)
             self._stride = max(1, int(longest_s / np.median(np.diff(times_s)) + 0.01))

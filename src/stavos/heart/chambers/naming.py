@@ -15,7 +15,7 @@ from stavos.heart.rhythm.conduction import is_blocked, unanswered_s
 from stavos.heart.rhythm.fitting import fit_beats
 from stavos.heart.rhythm.motion import Motion
 from stavos.heart.rhythm.patch import PATCH_PX
-from stavos.imaging.geometry import compose, cut, invert, iou
+from stavos.imaging.geometry import compose, cut, invert, iou, within_frame
 from stavos.imaging.steadying import SteadyView
 from stavos.recordings.footage import Footage
 
@@ -53,13 +53,17 @@ def name_chambers(
     wide = replace(heart.window, side_px=MEAN_BEAT_ZOOM * heart.window.side_px).placement(
         MEAN_BEAT_PX
     )
-    crops = footage.crops(compose(heart.motions, wide), MEAN_BEAT_PX, used.tolist(), detail=0.7)
+    placements = compose(heart.motions, wide)
+    left, top, side = within_frame(placements[used[0]], MEAN_BEAT_PX, footage.shape)
+    placements = compose(placements, np.array([[1.0, 0, left], [0, 1, top]]))
+    crops = footage.crops(placements, side, used.tolist(), detail=0.7)
     means = np.zeros((len(weights), *crops.shape[1:]), np.float32)
     steady = weights[:, used] / view.gains[used]
     for phase, frame in zip(*steady.nonzero(), strict=True):
         mean = means[phase]
         cv2.addWeighted(mean, 1, crops[frame], steady[phase, frame], 0, mean, cv2.CV_32F)
-    return finder(means, wide)
+    margins = [(start, MEAN_BEAT_PX - side - start) for start in (top, left)]
+    return finder(np.pad(means, [(0, 0), *margins, (0, 0)], "edge"), wide)
 
 
 def as_drawn(chambers: Chambers, drawn: Mapping[str, Wall]) -> Chambers | None:
