@@ -55,12 +55,8 @@ def chamber_beats(
             # Only in a plain picture can so small a beat be told from one that was blocked.
             return replace(atrium, in_doubt=atrium.likeness < _PLAIN), NO_BEATS
         # The fainter a part, the stiller the ventricle must stand.
-        still = (
-            _STILL
-            / fainter
-            * np.sqrt(least / _PART)
-            * min(1, np.count_nonzero(parts[0]) / _CHAMBER_CELLS) ** 3
-        )
+        size = min(1, np.count_nonzero(parts[0]) / _CHAMBER_CELLS)
+        still = _STILL / fainter * np.sqrt(least / _PART) * size**3
         stir = _stir(times_s, slow, ventricle, atrium) if as_clear else np.inf
         # The whole's own count is a second opinion: for a block, or against it.
         seconded = atrial_s == whole.period_s and whole.counts_as(ventricle)
@@ -68,7 +64,7 @@ def chamber_beats(
             overruled = stir > _STILL / 2 and whole.counts_as(atrium)
             return replace(ventricle, in_doubt=ventricle.in_doubt or overruled), atrium
         nearly = fainter == 1 and stir < _STILL and whole.counts_as(ventricle)
-        if nearly or _contradict(ventricle, atrium, whole):
+        if nearly or (least == _PART and _contradict(ventricle, atrium, whole)):
             whole = replace(whole, in_doubt=True)
     return whole, NO_BEATS
 
