@@ -10,7 +10,7 @@ WIDEST = 20.0
 #: The logarithm of half the 90 % interval is the sum of the clues, each times its weight.
 #: `python -m benchmarks.function --calibrate` fits the weights on hearts left out of training.
 WEIGHTS = {
-    "constant": 9.33,
+    "constant": 9.38,
     "views": 0.53,
     "guides": 0.26,
     "beats": 0.05,
