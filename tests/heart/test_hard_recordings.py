@@ -21,6 +21,7 @@ from stavos.recordings.recording import Recording
 from tests.real import video
 
 RIGHT = {
+    "a faint harmonic in a healthy heart": (57, 239),
     "2:1 block with a very faint atrium": (55, 114),
     "two hearts at one rate, one of them dark": (54, 102),
     "a pause that key frames cut in three": (53, 348),
@@ -46,6 +47,7 @@ RIGHT = {
     "alternans in glare": (41, 219),
 }
 NOT_WRONG = {
+    "a pause while an unsteadied stage sways": (57, 130),
     "a tiny glowing heart that looks like text": (56, 56),
     "a tiny, faint heart in MPEG-4": (56, 80),
     "strong alternans in one part": (56, 135),

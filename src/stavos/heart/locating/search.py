@@ -272,7 +272,7 @@ class Search:
             own, its = (
                 heart.shifting(waves(self._times_s, one.times_s, 1)) for one in (ventricle, atrium)
             )
-            stage = heart.sway.hertz and its > max(_RIGID / 3, 2 * own)
+            stage = its > max(_RIGID * (1 / 3 if heart.sway.hertz else 3 / 4), 2 * own)
             if stage or self._kind(replace(heart, ventricle=atrium)) is not Activity.BEATING:
                 return replace(heart, ventricle=replace(heart.ventricle, in_doubt=True))
             return replace(heart, ventricle=ventricle, atrium=atrium)

@@ -19,7 +19,7 @@ _SLOWEST_BPM = 36
 #: A beat's second harmonic has about this share of the evidence of its first.
 _OVERTONE = 0.6
 #: A faint heart's evidence grows with each frame. In fewer than these, less of it must do.
-_AMPLE_FRAMES = 120
+_AMPLE_FRAMES = 90
 
 
 def holds_tone(view: SteadyView, times_s: Floats, shown: Array, cells: Array) -> bool:
@@ -46,7 +46,7 @@ def holds_tone(view: SteadyView, times_s: Floats, shown: Array, cells: Array) ->
     apart = np.abs(second - np.arange(len(hertz))) > 3
     both = (scores + scores[:, second] * apart * np.float32(_OVERTONE)) / np.hypot(1, _OVERTONE)
     both = both[:, hertz < FASTEST_BPM / 60]
-    enough = CONVINCING * min(1, len(at_s) / _AMPLE_FRAMES)
+    enough = CONVINCING * min(1, len(at_s) / _AMPLE_FRAMES) ** 2
     return bool(max(both.max(), 0) ** 2 / 2 - np.log(both.size / _PLACE**2) > enough)
 
 

@@ -37,9 +37,10 @@ def chamber_beats(
     `cells` is from `Signals.by_cell`.
     """
     seen = np.isfinite(signals.values[:, 0])
-    period_s, trust = _fastest_period_s(times_s[seen], cells, whole.period_s)
-    for fainter, atrial_s in product((1, _FAINTER), sorted({period_s, whole.period_s})):
-        least = _QUICK_PART if fainter > 1 and atrial_s < whole.period_s else _PART
+    (period_s, faint_s), trust = _fastest_periods_s(times_s[seen], cells, whole.period_s)
+    trials = list(product((1, _FAINTER), sorted({period_s, whole.period_s}), [_PART]))
+    trials += [(_FAINTER, faint_s, _QUICK_PART)] * (faint_s < whole.period_s)
+    for fainter, atrial_s, least in trials:
         parts = _parts(times_s[seen], cells * np.sqrt(trust)[:, None], atrial_s, fainter, least)
         if parts is None:
             continue
@@ -61,7 +62,7 @@ def chamber_beats(
         # The whole's own count is a second opinion: for a block, or against it.
         seconded = atrial_s == whole.period_s and whole.counts_as(ventricle)
         if stir < (_STILL if seconded else still):
-            overruled = stir > _STILL / 2 and whole.counts_as(atrium)
+            overruled = stir > _STILL / 2 and whole.likeness < _PLAIN and whole.counts_as(atrium)
             return replace(ventricle, in_doubt=ventricle.in_doubt or overruled), atrium
         nearly = fainter == 1 and stir < _STILL and whole.counts_as(ventricle)
         if nearly or (least == _PART and _contradict(ventricle, atrium, whole)):
@@ -154,8 +155,10 @@ def _as_weights(cells: Array) -> Array:
     return cv2.resize(image, (PATCH_PX, PATCH_PX), interpolation=cv2.INTER_NEAREST)
 
 
-def _fastest_period_s(times_s: Floats, cells: Floats, whole_s: float) -> tuple[float, Floats]:
-    """The shortest in which a part of the heart cycles, and how well each cell repeats."""
+def _fastest_periods_s(
+    times_s: Floats, cells: Floats, whole_s: float
+) -> tuple[list[float], Floats]:
+    """The shortest in which a part cycles, and a faint one; and how well each cell repeats."""
     products = Motion(times_s, cells.reshape(len(cells), -1), whole_s / 2).autocorrelation()
     products = products.reshape(len(products), *cells.shape[1:]).sum(2).T
     periods_s = np.array(
@@ -165,8 +168,8 @@ def _fastest_period_s(times_s: Floats, cells: Floats, whole_s: float) -> tuple[f
     repeats = products[:, STEPS // 2 : 9 * STEPS // 2].max(1, initial=0) / (products[:, 0] + 1e-30)
     trust = np.clip(2 * repeats / (repeats.max() + 1e-30) - 1, 0, 1)
     shares = (trust * products[:, 0])[order].cumsum() / (trust @ products[:, 0] + 1e-30)
-    fastest_s = float(periods_s[order][np.argmax(shares > _QUICK_PART)])
-    return fastest_s if fastest_s < 0.75 * whole_s else whole_s, trust
+    fastest_s = (periods_s[order][np.argmax(shares > least)] for least in (_PART, _QUICK_PART))
+    return [float(one) if one < 0.75 * whole_s else whole_s for one in fastest_s], trust
 
 
 def _variances(times_s: Floats, cells: Floats, period_s: float) -> tuple[Floats, Floats]:
