@@ -15,6 +15,7 @@ from stavos.outlines.writing import labelme_document, polygon_of
 from stavos.phantom.edits import out_of_focus, sped_up, tightly_framed
 from stavos.phantom.film import Phantom, film
 from stavos.phantom.styles import STYLES
+from stavos.phantom.trials import styled_phantom
 from stavos.settings import File
 from tests.real import DATA, outline, video
 
@@ -115,3 +116,11 @@ def test_the_mmode_shows_the_beat(small):
 def test_every_frame_in_every_view_agrees_with_key_frames(small):
     every, usual = (stavos.analyze(small.frames, fps=15, every_frame=one) for one in (True, False))
     assert 0.95 < iou(every.masks, usual.masks) < 1
+
+
+def test_a_strong_ventricle_that_is_outlined_empty_has_room_to_fill():
+    drawn = film(styled_phantom(900_000))
+    frame = int(drawn.masks.sum((1, 2)).argmin())
+    found = examine_frames(drawn.frames, drawn.times_s, guide=(frame, drawn.masks[frame]))
+    assert drawn.ef_percent > 55
+    assert found.summary.ef_percent == pytest.approx(drawn.ef_percent, abs=5)

@@ -40,6 +40,8 @@ from stavos.recordings.footage import Footage
 _OPAQUE = 0.25
 #: The finder's crop serves a user's outline if the two differ by less than this share of its side.
 _SAME_CROP = 0.06
+#: A chamber that was outlined empty is given the finder's room to fill, up to this many times.
+_MOST_FILLING = 1.4
 #: An atrium is outlined if the finder's views agree this well, and this share of it lies in the
 #: open.
 _SURE_ATRIUM, _OPEN_ATRIUM = 0.7, 0.45
@@ -156,6 +158,8 @@ class Guides:
             )
         apart = np.abs(np.subtract(astuple(windows[0]), astuple(windows[-1])))
         window = windows[0 if (apart * [1, 1, 0.5] < _SAME_CROP * windows[0].side_px).all() else -1]
+        room_px = np.clip(windows[0].side_px, window.side_px, _MOST_FILLING * window.side_px)
+        window = replace(window, side_px=float(room_px))
         placements = compose(self._motions, window.placement(size))
         frames = self._footage.crops(placements, size, grey=not model.crop_in_colour, detail=0.7)
         frames = 255 - frames if negated else frames
