@@ -9,7 +9,7 @@ from stavos.embedded import examine_frames
 from stavos.imaging.geometry import iou, shrink, to_grey
 from stavos.phantom.edits import with_noise
 from stavos.phantom.film import write_video
-from tests.real import FPS, outline, video
+from tests.real import FPS, video
 
 RATE = 93.4
 
@@ -156,11 +156,9 @@ def test_embryo_that_jumps_within_a_still_well(frames, at):
 
 
 def test_beats_where_tracking_failed_stay_out_of_the_summary(frames):
-    guide = outline("N0072", "ed")
-    guide = guide[0], guide[1][::2, ::2]
     spoiled = frames.copy()
     spoiled[90:110] = [cv2.GaussianBlur(frame, (0, 0), 18) for frame in frames[90:110]]
-    clean, result = examine_frames(frames, guide=guide), examine_frames(spoiled, guide=guide)
+    clean, result = examine_frames(frames), examine_frames(spoiled)
     assert result.measurements.shapes.confidence[90:110].max() < 0.6
     assert not [one for one in result.measurements.beats if 90 <= (one.es_frame or 0) < 110]
     assert result.summary.ef_percent == pytest.approx(clean.summary.ef_percent, abs=5)

@@ -39,7 +39,10 @@ def assert_alike(first, second):
 
 def test_clips_in_one_batch_do_not_affect_each_other(crops):
     model = load_model()
-    assert_alike(propagate(model, crops), [propagate(model, [crop])[0] for crop in crops])
+    for crop, together in zip(crops, propagate(model, crops), strict=True):
+        (alone,) = propagate(model, [crop])
+        assert np.array_equal(together.masks, alone.masks)
+        assert np.array_equal(together.confidence, alone.confidence)
 
 
 def test_pytorch_and_onnx_runtime_agree(crops):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import batched, chain
 
 import numpy as np
 
@@ -167,9 +167,11 @@ def propagate(
     with model.working(), ThreadPoolExecutor(core_count()) as pool:
 
         def run(each: Iterable[list[Pass]]) -> None:
-            passes = sorted(chain(*each), key=lambda one: -len(one.frames))
+            # A core gains nothing by mixing clips, and their last digits would depend on it.
+            groups = list(each) if model.single_threaded else [list(chain(*each))]
+            ordered = (sorted(group, key=lambda one: -len(one.frames)) for group in groups)
             size, work = model.batch_frames, partial(run_passes, model, check)
-            batches = (passes[start : start + size] for start in range(0, len(passes), size))
+            batches = (list(some) for group in ordered for some in batched(group, size))
             list((pool.map if model.single_threaded else map)(work, batches))
 
         plans = list(pool.map(partial(_Plan, model), crops))
