@@ -134,6 +134,7 @@ class LocalStages:
     ) -> Measurements:
         return measure(observation, tracking, atrium)
 
+    @one_blas_thread()
     def render(self, findings: Findings, settings: Settings) -> list[File]:
         return render_recording(findings.hearts, settings, findings.hashes)
 
