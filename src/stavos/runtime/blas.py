@@ -1,6 +1,6 @@
-"""One BLAS thread in a program that imported us, as the command line and the servers have.
+"""One thread for BLAS and OpenCV in a program that imported us, as our own processes have.
 
-More would change the last digits.
+More would change the last digits, and pixels at an edge.
 """
 
 import threading
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
+import cv2
 from threadpoolctl import ThreadpoolController
 
 _pools = cache(ThreadpoolController)
@@ -20,6 +21,8 @@ def one_blas_thread() -> Iterator[None]:
     with _lock:
         if not _users:
             _limit.enter_context(_pools().limit(limits=1, user_api="blas"))
+            _limit.callback(cv2.setNumThreads, cv2.getNumThreads())
+            cv2.setNumThreads(1)
         _users.append(None)
     try:
         yield
